@@ -1,0 +1,1 @@
+"""Dashboards and alert rules for the agent's metrics, as Python."""

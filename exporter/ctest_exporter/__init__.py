@@ -1,0 +1,1 @@
+"""Per-test GPU, RAM and CPU metrics for ctest. docs/architecture.md maps the folders."""

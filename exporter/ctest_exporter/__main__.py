@@ -1,0 +1,3 @@
+from ctest_exporter.commands.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Conclusions drawn from runs: causes, flakiness and plans."""

@@ -1,0 +1,1 @@
+"""Recorded runs and known needs, in SQLite."""

@@ -1,0 +1,1 @@
+"""What people and Prometheus read: metrics, pages and reports."""
