@@ -1,0 +1,31 @@
+"""Writes the dashboards and rules."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ctest_dashboards.rules import alerts, recording
+from ctest_dashboards.settings import Settings
+
+HEADER = "# Written by `ctest-exporter generate`. Change its settings, not this file.\n"
+
+
+def dashboards(settings: Settings) -> dict[str, dict[str, Any]]:
+    return {}
+
+
+def write_all(out: Path, settings: Settings = Settings()) -> list[Path]:  # noqa: B008
+    """Writes dashboards/*.json and rules/*.yml under `out`, and returns their paths."""
+    texts = {}
+    for name, dashboard in dashboards(settings).items():
+        texts[out / "dashboards" / f"{name}.json"] = json.dumps(dashboard, indent=2) + "\n"
+    for name, rules in [("recording", recording), ("alerts", alerts)]:
+        body = yaml.safe_dump({"groups": rules.groups(settings)}, sort_keys=False, width=100)
+        texts[out / "rules" / f"{name}.yml"] = HEADER + body
+    (out / "dashboards").mkdir(parents=True, exist_ok=True)
+    for path, text in texts.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return list(texts)
