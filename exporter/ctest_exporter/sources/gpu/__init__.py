@@ -1,0 +1,1 @@
+"""What the cards are doing. NVML runs in a child process, `sampler`, which can be abandoned."""

@@ -1,0 +1,1 @@
+"""The child process that holds NVML. It imports little, so that it stays small."""
