@@ -1,0 +1,1 @@
+"""Which files and ports each test uses, so that collisions between tests can be named."""

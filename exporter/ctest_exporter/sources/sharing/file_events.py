@@ -1,0 +1,134 @@
+"""The files that tests use, from the kernel's events."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from ctest_exporter.model.sharing import FilesUnwatched, FilesUsed, FileUse
+from ctest_exporter.sources.sharing import fanotify
+from ctest_exporter.sources.sharing.budget import EVENT_COST, FOLDER_COST, USE_COST, Budget
+from ctest_exporter.sources.sharing.channels import Channel
+from ctest_exporter.sources.sharing.folders import Folders
+from ctest_exporter.sources.sharing.marks import Marks
+
+# Beyond this, in the budget's units, events wait in the kernel for the next poll.
+_WORK_PER_POLL = 20_000
+
+_LOST = "some file events were lost"
+_MUTED = "a very busy folder was not watched, to keep the host fast"
+_PAUSED = "files were not watched during a storm of file activity, to keep the host fast"
+
+
+@dataclass(slots=True)
+class _Traffic:
+    """One folder's events in one poll."""
+
+    count: int = 0
+    events: int = 0
+    by_tests: dict[tuple[int, bytes], int] = field(default_factory=dict)  # by family and name
+
+
+class FileEvents:
+    def __init__(self, family_of: Callable[[int], int | None]) -> None:
+        self._family_of = family_of
+        self.marks = Marks()
+        self._budget = Budget()
+        self._folders = Folders(self._budget)
+        self._emptied = 0.0  # when the kernel's queues last held nothing
+        self._paused = False
+        self._families: set[int] = set()
+        self._out_of_reach: dict[int, str] = {}
+
+    def watch(self, key: int, pid: int) -> None:
+        if not self.marks.channels:
+            self._emptied = time.monotonic()
+        try:
+            if self.marks.add(key, pid):
+                self._folders.forget(self.marks.channels)
+                self._paused = False
+        except (FileNotFoundError, ProcessLookupError):
+            pass
+        except OSError as error:
+            self._out_of_reach[key] = f"one ctest's files were not watched: {error.strerror}"
+
+    def unwatch(self, key: int) -> None:
+        self._out_of_reach.pop(key, None)
+        if self.marks.remove(key):
+            self._folders.forget(self.marks.channels)
+
+    def poll(self, now: float, processes: Mapping[int, int]) -> list[FilesUsed | FilesUnwatched]:
+        live = {family: pid for pid, family in processes.items()}
+        found: list[FilesUsed | FilesUnwatched] = [
+            FilesUnwatched(now, family, gap)
+            for family in live.keys() - self._families
+            for gap in self.marks.gaps(live[family])
+        ]
+        self._families = set(live)
+        reasons = set(self._out_of_reach.values())
+        if self._paused or self._folders.any_muted:
+            reasons.add(_PAUSED if self._paused else _MUTED)
+        self._folders.expire(now, self._families)
+        found += self._uses(now, reasons)
+        self._apply_budget(now)
+        return found + [FilesUnwatched(now, None, reason) for reason in sorted(reasons)]
+
+    def close(self) -> None:
+        self.marks.close()
+
+    def _uses(self, now: float, reasons: set[str]) -> list[FilesUsed]:
+        since, emptied = min(self._emptied, now), True
+        uses: dict[int, set[FileUse]] = defaultdict(set)
+        channels = self.marks.channels
+        for channel in channels:
+            traffic: dict[bytes, _Traffic] = defaultdict(_Traffic)
+            try:
+                emptied &= self._read(channel, traffic, _WORK_PER_POLL // len(channels))
+            except OSError:  # the kernel could not open an event's file
+                reasons.add(_LOST)
+            for handle, folder in traffic.items():
+                key = (channel, handle)
+                if folder.events & fanotify.OVERFLOW:
+                    reasons.add(_LOST)
+                if folder.by_tests:
+                    for family, use in self._folders.uses(key, folder.by_tests):
+                        uses[family].add(use)
+                if not self._paused:
+                    self._folders.count(now, key, folder.count, folder.events, self._families)
+        if emptied:
+            self._emptied = now
+        return [FilesUsed(since, now, family, tuple(used)) for family, used in uses.items()]
+
+    def _read(self, channel: Channel, traffic: dict[bytes, _Traffic], allowance: int) -> bool:
+        """Returns whether the channel's queue is now empty."""
+        families: dict[int, int | None] = {}
+        while allowance > 0:
+            batch = channel.read()
+            if not batch:
+                return True
+            cost, folders_before = len(batch) * EVENT_COST, len(traffic)
+            for events, pid, handle, name in batch:
+                folder = traffic[handle]
+                folder.count += 1
+                folder.events |= events
+                if pid not in families:
+                    families[pid] = self._family_of(pid)
+                if (family := families[pid]) is not None:
+                    folder.by_tests[family, name] = folder.by_tests.get((family, name), 0) | events
+                    cost += USE_COST
+            self._budget.charge(cost)
+            allowance -= cost + (len(traffic) - folders_before) * FOLDER_COST
+        return False
+
+    def _apply_budget(self, now: float) -> None:
+        self._budget.settle(now)
+        if self._budget.spent != self._paused:
+            self._paused = self._budget.spent
+            for channel in self.marks.channels:
+                if self._paused:
+                    channel.group.clear()
+                else:
+                    channel.resume()
+            self._folders.forget(self.marks.channels)
+        elif self._folders.full:
+            self._folders.forget(self.marks.channels)
