@@ -1,0 +1,1 @@
+"""Pages for people: the agent's own, and the same as one file for `profile`."""
