@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from ctest_dashboards.boards import fleet, health, hotspots, memory, one_test
 from ctest_dashboards.rules import alerts, recording
 from ctest_dashboards.settings import Settings
 
@@ -13,7 +14,8 @@ HEADER = "# Written by `ctest-exporter generate`. Change its settings, not this 
 
 
 def dashboards(settings: Settings) -> dict[str, dict[str, Any]]:
-    return {}
+    boards = [module.build(settings) for module in (fleet, hotspots, memory, one_test, health)]
+    return {board["uid"]: board for board in boards}
 
 
 def write_all(out: Path, settings: Settings = Settings()) -> list[Path]:  # noqa: B008
@@ -24,7 +26,6 @@ def write_all(out: Path, settings: Settings = Settings()) -> list[Path]:  # noqa
     for name, rules in [("recording", recording), ("alerts", alerts)]:
         body = yaml.safe_dump({"groups": rules.groups(settings)}, sort_keys=False, width=100)
         texts[out / "rules" / f"{name}.yml"] = HEADER + body
-    (out / "dashboards").mkdir(parents=True, exist_ok=True)
     for path, text in texts.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
