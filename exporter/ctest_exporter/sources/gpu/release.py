@@ -25,7 +25,7 @@ def sampler_lock(state_dir: Path | None) -> Iterator[int | None]:
     lock = None
     if state_dir is not None:
         with suppress(OSError):
-            state_dir.mkdir(parents=True, exist_ok=True)
+            state_dir.mkdir(mode=0o755, parents=True, exist_ok=True)
             lock = os.open(state_dir / LOCK, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     try:
