@@ -15,7 +15,7 @@ from ctest_exporter.errors import UserError
 from ctest_exporter.history import schema
 
 FILE_NAME = "history.sqlite"
-DAMAGED = "is damaged ({}). It is kept as it is: move it and its -wal file away to start afresh"
+FULLY_CHECKED_BYTES = 32 * 2**20  # checking a larger store would delay the first runs
 
 
 class HistoryError(UserError):
@@ -30,6 +30,8 @@ class HistoryBusy(HistoryError):
 def explained(path: Path) -> Iterator[None]:
     try:
         yield
+    except sqlite3.IntegrityError as error:
+        raise ValueError(error) from error  # the row is at fault, not the store
     except OSError as error:
         raise HistoryError(f"cannot use {error.filename or path}: {error.strerror}") from error
     except sqlite3.OperationalError as error:
@@ -37,7 +39,10 @@ def explained(path: Path) -> Iterator[None]:
             raise HistoryBusy(f"{path} is locked by another process") from error
         raise HistoryError(f"cannot use {path}: {error}") from error
     except (sqlite3.DatabaseError, zlib.error, msgspec.DecodeError) as error:
-        raise HistoryError(f"{path} {DAMAGED.format(error)}") from error
+        raise HistoryError(
+            f"{path} is damaged ({error})."
+            f" It is kept as it is: move {path.name}* away to start a new history"
+        ) from error
 
 
 @contextmanager
@@ -69,36 +74,71 @@ def open_to_read(path: Path) -> sqlite3.Connection:
     return db
 
 
-def open_to_write(path: Path, patience: float) -> sqlite3.Connection:
-    """`patience` is how many seconds to wait for another writer."""
-    _check_folder(path.parent)
-    path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
-    with suppress(FileExistsError):
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o644))
-    # Vetted read-only, since even closing a writable connection may rewrite the file.
-    open_to_read(path).close()
+class Writer:
+    """A writable connection. `patience` is how many seconds it waits for another writer."""
+
+    def __init__(self, path: Path, patience: float) -> None:
+        self._path = path
+        _check_folder(path.parent)
+        path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o644))
+        _vet(path)
+        self.db = _connect(path, "mode=rw", patience)
+        with _closed_on_error(self.db):
+            if not _has_tables(self.db, path):
+                _create_tables(self.db, path, patience)
+            self.db.execute("PRAGMA synchronous = NORMAL")
+            # The last connection to close deletes the log's two files, unless it is read-only.
+            # They must stay, for readers who may not create them.
+            self._last_to_close = _connect(path, "mode=ro", patience)
+            _has_tables(self._last_to_close, path)
+            self._inodes = _inodes(path)
+
+    def check(self) -> None:
+        """SQLite itself would write on to a store that was deleted, overwritten or upgraded."""
+        if _inodes(self._path) != self._inodes:
+            raise HistoryError(f"{self._path} was deleted or replaced")
+        _check_header(self._path)
+        _has_tables(self.db, self._path)
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error, HistoryError, OSError):
+            self.check()
+            self.db.execute("PRAGMA busy_timeout = 0")
+            self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.db.close()
+        self._last_to_close.close()
+
+
+def _vet(path: Path) -> None:
+    """Done read-only, since even closing a writable connection may rewrite the file."""
+    with closing(open_to_read(path)) as db:
+        if path.stat().st_size <= FULLY_CHECKED_BYTES:
+            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+    _check_header(path)
     if not os.access(path, os.W_OK, effective_ids=True):
         raise HistoryError(f"cannot write {path}: Permission denied")
-    db = _connect(path, "mode=rw", patience)
-    with _closed_on_error(db):
-        if not _has_tables(db, path):
-            _create_tables(db, path, patience)
-        db.execute("PRAGMA synchronous = NORMAL")
-    return db
 
 
-def close_writer(db: sqlite3.Connection, path: Path) -> None:
-    """Leaves the log's two files behind: a reader who cannot create them needs them.
+def _check_header(path: Path) -> None:
+    """Reads the file itself, which the log and the cache would hide."""
+    try:
+        with closing(_connect(path, "immutable=1", 0)) as db:
+            db.execute("PRAGMA user_version")
+    except sqlite3.DatabaseError as error:
+        # Other complaints may come of looking in the middle of a checkpoint.
+        if "not a database" in str(error):
+            raise
 
-    The last connection to close deletes them, unless it is read-only.
-    """
-    with suppress(sqlite3.Error, HistoryError), closing(_connect(path, "mode=ro", 0)) as last:
-        last.execute("PRAGMA user_version").fetchall()
-        db.execute("PRAGMA busy_timeout = 0")
-        with suppress(sqlite3.Error):
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        db.close()
-    db.close()
+
+def _inodes(path: Path) -> list[int]:
+    try:
+        return [os.lstat(f"{path}{suffix}").st_ino for suffix in ("", "-wal", "-shm")]
+    except FileNotFoundError:
+        return []
 
 
 def _connect(path: Path, mode: str, patience: float) -> sqlite3.Connection:
@@ -168,7 +208,7 @@ def _check_files(path: Path) -> bool:
         raise HistoryError(f"cannot read {path}: Permission denied")
     # SQLite would take a file shorter than its header for a new one.
     if 0 < path.stat().st_size < 100:
-        raise HistoryError(f"{path} {DAMAGED.format('file is not a database')}")
+        raise sqlite3.DatabaseError("file is not a database")
     return True
 
 

@@ -6,9 +6,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from ctest_exporter.history import activity
 from ctest_exporter.history.database import HistoryBusy, HistoryError
 from ctest_exporter.history.pruning import Pruner
 from ctest_exporter.history.store import History
@@ -19,7 +21,7 @@ from ctest_exporter.model.run import CardLoad, Run
 MAX_QUEUED_RUNS = 5000
 MAX_QUEUED_LOADS = 20_000
 BATCH_RUNS = 500
-WRITE_SECONDS = 0.2  # runs that end this close together share a transaction
+WRITE_SECONDS = 0.2  # the least time between writes, so that runs share a transaction
 LOCK_WAIT_SECONDS = 0.25
 LOCK_TOLERANCE_SECONDS = 2.0  # a lock held no longer is another writer at work, not a fault
 RETRY_SECONDS = 1.0
@@ -90,38 +92,46 @@ class Recorder:
 
     def _work(self) -> None:
         while not self._closing.is_set():
-            self._wake.clear()
-            if not self._attempt():
+            if self._attempt():
+                self._rest()
+            else:
+                self._share_needs_read_only()
                 locked = self._locked_since < math.inf
                 self._closing.wait(WRITE_SECONDS if locked else RETRY_SECONDS)
-                continue
-            pause = min(self._prune_at - time.monotonic(), WATCH_SECONDS if self._watched else 1e9)
-            if not self._closing.is_set():
-                self._wake.wait(max(pause, 0.01))
-            # Let a batch gather, unless a ctest that just started is waiting for its needs.
-            gathered = time.monotonic() + WRITE_SECONDS
-            while self._runs and self._watched <= self._told and not self._closing.is_set():
-                self._wake.clear()
-                if time.monotonic() >= gathered or len(self._runs) >= BATCH_RUNS:
-                    break
-                self._wake.wait(gathered - time.monotonic())
         # A second try outlasts another writer's transaction.
         if not self._attempt():
             self._attempt()
         self._disconnect()
 
+    def _rest(self) -> None:
+        """Sleeps until there is work, then lets a batch gather unless a new ctest awaits needs."""
+        now = time.monotonic()
+        due = min(self._prune_at, now + WATCH_SECONDS if self._watched else math.inf)
+        gathered = now + WRITE_SECONDS
+        while not self._closing.is_set() and self._watched <= self._told:
+            if self._runs or self._loads:
+                due = min(due, gathered)
+            if not self._wake.wait(max(due - time.monotonic(), 0.01)):
+                return
+            self._wake.clear()
+            if len(self._runs) >= BATCH_RUNS or time.monotonic() >= due:
+                return
+
     def _attempt(self) -> bool:
         try:
-            if self._history and self._history.was_replaced():
-                self._report(False, f"{self._history.path} was deleted or replaced")
-                self._disconnect()
-            if not self._history:
+            if self._history:
+                self._history.check()
+            else:
                 self._history = History.write(self._state_dir, LOCK_WAIT_SECONDS)
                 self._version = None
                 self._prune_at = 0.0
+                activity.mark(self._state_dir)
+            if self._watched or self._runs:
+                activity.mark(self._state_dir)
             self._flush(self._history)
             self._share_needs(self._history)
-            self._prune(self._history)
+            if not self._closing.is_set():
+                self._prune(self._history)
         except HistoryBusy as error:
             self._locked_since = min(self._locked_since, time.monotonic())
             if self._closing.is_set() or (
@@ -175,6 +185,17 @@ class Recorder:
             self._version = version
             with self._lock:
                 self._told.clear()
+        if self._tell_needs(history):
+            # A second agent writes all the time: spend at most 2% of ours on rereading.
+            self._reread_at = started + (time.monotonic() - started) * 50
+
+    def _share_needs_read_only(self) -> None:
+        """A full or locked store still knows what tests need."""
+        if self._watched - self._told:
+            with suppress(HistoryError), History.read(self._state_dir) as history:
+                self._tell_needs(history)
+
+    def _tell_needs(self, history: History) -> bool:
         with self._lock:
             projects = self._watched - self._told
         for project in sorted(projects):
@@ -182,8 +203,7 @@ class Recorder:
             with self._lock:
                 self._news.append(known)
                 self._told |= self._watched & {project}
-            # A second agent writes all the time: spend at most 2% of ours on rereading.
-            self._reread_at = started + (time.monotonic() - started) * 50
+        return bool(projects)
 
     def _prune(self, history: History) -> None:
         if time.monotonic() >= self._prune_at:

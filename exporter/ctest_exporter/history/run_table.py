@@ -3,8 +3,6 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 
-from msgspec.structs import replace
-
 from ctest_exporter.history import need_table, packing
 from ctest_exporter.model.need import peaks_of
 from ctest_exporter.model.run import COVERAGES, Run
@@ -45,10 +43,8 @@ def add(db: sqlite3.Connection, runs: Iterable[Run]) -> None:
         if row := db.execute(
             "SELECT serial, taught, overlaps, details FROM runs WHERE id = ?", (run.id,)
         ).fetchone():
-            serial, taught, *blobs = row
-            stored = packing.unpack(blobs[0], blobs[1], names)
-            run = _better(stored, run)
-            if run is stored:
+            serial, taught, overlaps, details = row
+            if _fullness(run) <= _fullness(packing.unpack(overlaps, details, names)):
                 continue
         if not taught and (peaks := peaks_of(run)):
             need_table.learn(db, run.project, run.test, peaks)
@@ -78,16 +74,9 @@ def add(db: sqlite3.Connection, runs: Iterable[Run]) -> None:
     )
 
 
-def _better(stored: Run, offered: Run) -> Run:
-    """The fuller account of one run, with ctest's verdict if either observer learnt it."""
-
-    def fullness(run: Run) -> tuple[int, bool, bool]:
-        return COVERAGES.index(run.coverage), run.outcome != "unknown", run.gpus_watched
-
-    best, other = (offered, stored) if fullness(offered) > fullness(stored) else (stored, offered)
-    if best.outcome == "unknown" != other.outcome:
-        return replace(best, outcome=other.outcome, causes=other.causes, notes=other.notes)
-    return best
+def _fullness(run: Run) -> tuple[bool, int, bool]:
+    """The verdict comes first: an observer that lacks it may have stopped before the run did."""
+    return run.outcome != "unknown", COVERAGES.index(run.coverage), run.gpus_watched
 
 
 def _collisions(run: Run) -> Iterator[list[str]]:

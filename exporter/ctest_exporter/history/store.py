@@ -1,6 +1,5 @@
 """Every recorded run, each card's load, and what tests are known to need."""
 
-import os
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,24 +17,26 @@ __all__ = ["History", "HistoryError"]
 class History:
     """One connection, for the thread that opened it."""
 
-    def __init__(self, path: Path, db: sqlite3.Connection, writes: bool) -> None:
+    def __init__(
+        self, path: Path, db: sqlite3.Connection, writer: database.Writer | None = None
+    ) -> None:
         self.path = path
         self._db = db
-        self._writes = writes
-        self._files = self._identify_files()
+        self._writer = writer
 
     @classmethod
     def read(cls, state_dir: Path) -> "History":
         """The store as it is now; open it again to see later runs. A missing one is empty."""
         path = state_dir / FILE_NAME
         with explained(path):
-            return cls(path, database.open_to_read(path), writes=False)
+            return cls(path, database.open_to_read(path))
 
     @classmethod
     def write(cls, state_dir: Path, patience_seconds: float = 10) -> "History":
         path = state_dir / FILE_NAME
         with explained(path):
-            return cls(path, database.open_to_write(path, patience_seconds), writes=True)
+            writer = database.Writer(path, patience_seconds)
+        return cls(path, writer.db, writer)
 
     def __enter__(self) -> "History":
         return self
@@ -44,9 +45,13 @@ class History:
         self.close()
 
     def close(self) -> None:
-        if self._writes and not self.was_replaced():
-            database.close_writer(self._db, self.path)
-        self._db.close()
+        (self._writer or self._db).close()
+
+    def check(self) -> None:
+        """Raises if a store that was opened to write is no longer the one on disk."""
+        if self._writer:
+            with explained(self.path):
+                self._writer.check()
 
     def add_runs(self, runs: Iterable[Run]) -> None:
         """Of two accounts of one run, the fuller is kept."""
@@ -97,7 +102,7 @@ class History:
         query = f"""SELECT serial FROM runs INDEXED BY runs_by_{index} WHERE {where}
             ORDER BY ended DESC, started DESC LIMIT ?"""
         with explained(self.path):
-            serials = self._db.execute(query, (*values, -1 if limit is None else limit))
+            serials = self._db.execute(query, (*values, -1 if limit is None else min(limit, 2**62)))
             yield from run_table.load(self._db, serials)
 
     def run(self, id_or_prefix: str) -> Run | None:
@@ -153,13 +158,3 @@ class History:
         """Changes whenever another connection has written."""
         with explained(self.path):
             return int(self._db.execute("PRAGMA data_version").fetchone()[0])
-
-    def was_replaced(self) -> bool:
-        """Whether the open files were deleted or moved. SQLite would write on, to no purpose."""
-        return self._identify_files() != self._files
-
-    def _identify_files(self) -> list[int]:
-        try:
-            return [os.lstat(f"{self.path}{suffix}").st_ino for suffix in ("", "-wal", "-shm")]
-        except OSError:
-            return []
