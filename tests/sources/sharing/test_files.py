@@ -41,7 +41,8 @@ def filesystem(request, tmp_path):
     files = "echo x > old; echo x > other"
     if request.param == "tmpfs":
         return scratch(files)
-    return f"{ALONE}; mount --bind {tmp_path} /media; mount -o remount,bind,rw /media; cd /media; {files}"
+    bind = f"mount --bind {tmp_path} /media; mount -o remount,bind,rw /media"
+    return f"{ALONE}; {bind}; cd /media; {files}"
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def filesystem(request, tmp_path):
         ("read('old')", {("old", "read")}),
         ("open('old', 'r+').close()", {("old", "read")}),
         ("write('old')", {("old", "wrote")}),
-        ("open('old', 'w').close()", {("old", "wrote")}),
+        ("open('old', 'a').close()", {("old", "read")}),
         ("os.remove('old')", {("old", "deleted")}),
         ("os.rename('other', 'old')", {("old", "replaced"), ("other", "deleted")}),
         ("write('brief'), os.remove('brief')", {("brief", "wrote"), ("brief", "deleted")}),

@@ -1,0 +1,1 @@
+"""Runs the agent with Prometheus, Alertmanager and Grafana on one host, for `stack`."""
