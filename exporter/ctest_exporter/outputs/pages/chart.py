@@ -123,7 +123,7 @@ def _colours(tests: list[TestKey]) -> dict[TestKey, str]:
 
 def _levels(top: float) -> list[tuple[float, str]]:
     unit, name = (2**30, "GiB") if top >= 2**31 else (2**20, "MiB")
-    least = top / unit / 5
+    least = top / unit / 6
     decade = 10 ** math.floor(math.log10(least))
     step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
     return [(n * step * unit, f"{n * step:g} {name}") for n in range(1, int(top / unit / step) + 1)]

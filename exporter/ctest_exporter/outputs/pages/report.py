@@ -21,7 +21,7 @@ def render_report(runs: Sequence[Run], loads: Sequence[CardLoad]) -> str:
     heaviest = _heaviest(runs)
     views = {run.id: run_view_of(run, runs, loads) for run in failures[:MAX_FAILURES_EXPLAINED]}
     blamed = [
-        view.neighbours.get(test)
+        view.run_named(test)
         for view in views.values()
         for cause in view.run.causes
         for test in cause.tests

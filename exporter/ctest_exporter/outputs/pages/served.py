@@ -53,7 +53,7 @@ def home_page(live: Live, state_dir: Path, chosen_range: str | None) -> Page:
             home = _home(live, history, chosen_range)
     except HistoryError as error:
         window = _window(live, [], chosen_range)
-        overview = window and overview_of(window, [], [], live.running, live.cards)
+        overview = overview_of(window, [], [], live.running, live.cards) if window else None
         home = Home(overview, problem=str(error))
     return HTTPStatus.OK, render(
         "home.html",

@@ -33,20 +33,39 @@ class Overview(Struct, frozen=True):
         return [run for run in self.ended if run.outcome in FAILURES]
 
     @property
-    def oversubscribed(self) -> list[str]:
-        return [chart.pool.title for chart in self.charts if chart.pool.oversubscribed]
+    def oversubscribed(self) -> int | None:
+        """How many cards were, or None if no card's capacity is known."""
+        pools = [*(chart.pool for chart in self.charts), *self.idle]
+        cards = [pool for pool in pools if pool.gpu is not None and pool.capacity_bytes]
+        return sum(card.oversubscribed for card in cards) if cards else None
 
 
 class RunView(Struct, frozen=True):
     run: Run
     charts: list[Chart]
-    # Other runs to link to, by test name alone, which is how causes name them.
-    neighbours: dict[str, Run]
-    cut: bool = False  # whether there were more neighbours than are drawn
+    others: list[Run]  # to link to; none started after `run` ended
+    cut: bool  # whether there were more neighbours than are drawn
+
+    def run_named(self, test: str) -> Run | None:
+        """The one that a cause most likely means: a cause gives only the name."""
+
+        def nearness(other: Run) -> tuple[float, bool]:
+            return min(other.ended, self.run.ended), other.project == self.run.project
+
+        return max((run for run in self.others if run.test == test), key=nearness, default=None)
 
     def run_of(self, overlap: Overlap) -> Run | None:
-        run = self.neighbours.get(overlap.test)
-        return run if run and run.project == overlap.project else None
+        def mismatch(other: Run) -> float:
+            shared = min(other.ended, self.run.ended) - max(other.started, self.run.started)
+            return abs(shared - overlap.seconds)
+
+        repeats = [
+            run
+            for run in self.others
+            if (run.project, run.test) == (overlap.project, overlap.test)
+            and run.ended >= self.run.started
+        ]
+        return min(repeats, key=mismatch, default=None)
 
 
 def overview_of(
@@ -71,17 +90,10 @@ def run_view_of(
     # A test that was refused its first byte was never on the card that is to blame.
     titles = {f"GPU {use.gpu}" for use in run.gpus} | {cause.resource for cause in run.causes}
     pools = pools_of([run, *others], loads, window)
-    cards = [pool for pool in pools[:-1] if pool.title in titles]
-    if not cards or any(cause.kind != "gpu_memory" for cause in run.causes):
-        cards.append(pools[-1])
-
-    def closeness(other: Run) -> tuple[float, bool]:
-        shared = min(run.ended, other.ended) - max(run.started, other.started)
-        return shared, other.project == run.project
-
-    earlier = sorted((other for other in others if other.started <= run.ended), key=closeness)
-    charts = [chart_of(pool, window, run) for pool in cards]
-    return RunView(run, charts, {other.test: other for other in earlier}, cut)
+    charts = [
+        chart_of(pool, window, run) for pool in pools if pool.gpu is None or pool.title in titles
+    ]
+    return RunView(run, charts, [other for other in others if other.started <= run.ended], cut)
 
 
 def _worth_drawing(pool: Pool) -> bool:

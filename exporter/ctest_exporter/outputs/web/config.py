@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 3  # a section, a setting, an item
 NULL_TAG = "tag:yaml.org,2002:null"
+BOOL_TAG = "tag:yaml.org,2002:bool"
 
 
 class TlsSettings(Struct, forbid_unknown_fields=True):
@@ -26,8 +27,8 @@ class TlsSettings(Struct, forbid_unknown_fields=True):
     client_ca_file: str = ""
     client_auth_type: str = ""
     client_allowed_sans: list[str] | None = None
-    min_version: str = "TLS12"
-    max_version: str = "TLS13"
+    min_version: str = ""
+    max_version: str = ""
     cipher_suites: list[str] = []
     prefer_server_cipher_suites: bool = True
     curve_preferences: list[str] = []
@@ -44,7 +45,7 @@ class RateSettings(Struct, forbid_unknown_fields=True):
 
 
 class Settings(Struct, forbid_unknown_fields=True):
-    tls_server_config: TlsSettings = field(default_factory=TlsSettings)
+    tls_server_config: TlsSettings | None = None
     http_server_config: HttpSettings = field(default_factory=HttpSettings)
     basic_auth_users: dict[str, str] = {}
     rate_limit: RateSettings = field(default_factory=RateSettings)
@@ -62,8 +63,12 @@ def read_settings(path: Path) -> Settings:
         raise UserError("not YAML in UTF-8 or UTF-16") from None
     if document is None or document.tag == NULL_TAG:
         return Settings()
+    sections = _plain(document, ())
+    # An empty section means no TLS, but one with blank settings is a mistake.
+    if isinstance(sections, dict) and sections.get("tls_server_config") == {}:
+        del sections["tls_server_config"]
     try:
-        return msgspec.convert(_plain(document, ()), Settings, strict=False)
+        return msgspec.convert(sections, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise UserError(_reworded(str(error))) from None
 
@@ -82,31 +87,29 @@ def read_small_file(path: Path, what: str) -> bytes:
 
 
 def _plain(node: "yaml.Node", keys: tuple[str, ...]) -> Any:
-    """Scalars stay as they were typed, so that a user called `no` or `007` keeps that name."""
     line = node.start_mark.line + 1
     if len(keys) > MAX_DEPTH:
         raise UserError(f"line {line}: {'.'.join(keys)} is nested too deeply")
     if isinstance(node.value, str):
-        return node.value
-    if node.tag.endswith(":seq"):
+        return _scalar(node, keys)
+    if node.id == "sequence":  # type: ignore[attr-defined]
         return [_plain(item, (*keys, "item")) for item in node.value]
-    mapping, seen = {}, set()
+    mapping = {}
     for key, value in node.value:
-        name = str(_plain(key, (*keys, "key")))
-        if name in seen:
+        name = str(key.value if isinstance(key.value, str) else "?")
+        if name in mapping:
             raise UserError(f"line {key.start_mark.line + 1}: {name} is given twice")
-        seen.add(name)
-        # A blank setting has its default, but a blank password must not remove the protection.
-        if value.tag != NULL_TAG or keys == ("basic_auth_users",) or name not in _KNOWN:
-            mapping[name] = _plain(value, (*keys, name))
+        mapping[name] = _plain(value, (*keys, name))
     return mapping
 
 
-_KNOWN = {
-    name
-    for section in (Settings, TlsSettings, HttpSettings, RateSettings)
-    for name in section.__struct_fields__
-}
+def _scalar(node: "yaml.Node", keys: tuple[str, ...]) -> Any:
+    """Text stays as typed, so that a header of `0` or a file called `1.10` is just that."""
+    if node.tag == NULL_TAG:
+        return {} if len(keys) == 1 or keys == ("http_server_config", "headers") else ""
+    if node.tag == BOOL_TAG and keys[-1:] in (("http2",), ("prefer_server_cipher_suites",)):
+        return node.value.lower() in ("true", "yes", "on")
+    return node.value
 
 
 def _reworded(message: str) -> str:

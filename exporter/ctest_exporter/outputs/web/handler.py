@@ -50,6 +50,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
         self.close_connection = True
+        self.request_version = self.protocol_version
         self._send(plain(HTTPStatus(code)), compress=False)
 
     def _read_head(self) -> bytes | None:

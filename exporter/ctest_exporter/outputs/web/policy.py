@@ -85,7 +85,7 @@ class PolicyFile:
         # Each file is stamped before it is read, so that a change in between is seen next time.
         self._stamps = {self._path: _stamp(self._path)}
         settings = read_settings(self._path)
-        tls, folder = settings.tls_server_config, self._path.parent
+        tls, folder = settings.tls_server_config or TlsSettings(), self._path.parent
         for name in filter(None, [tls.cert_file, tls.key_file, tls.client_ca_file]):
             self._stamps[folder / name] = _stamp(folder / name)
         return _policy_of(settings, folder)
@@ -94,7 +94,7 @@ class PolicyFile:
 def _policy_of(settings: Settings, folder: Path) -> Policy:
     tls = passwords = None
     headers = _checked_headers(settings.http_server_config)
-    if settings.tls_server_config != TlsSettings():
+    if settings.tls_server_config:
         from ctest_exporter.outputs.web.tls import Tls
 
         tls = Tls(settings.tls_server_config, folder)

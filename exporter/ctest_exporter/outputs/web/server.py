@@ -73,13 +73,14 @@ class WebServer:
                 with tls.wrap(connection.dup()) if tls else connection.dup() as stream:
                     stream.settimeout(IDLE_SECONDS)
                     certificate = tls.client_certificate(stream) if tls else None
-                    Handler(stream, partial(self._answer, connection, certificate))
+                    Handler(stream, partial(self._answer, connection, tls, certificate))
         finally:
             self._connections.release(connection)
 
     def _answer(
         self,
         connection: socket.socket,
+        tls: object,
         certificate: dict[str, Any] | None,
         method: str,
         target: str,
@@ -96,6 +97,7 @@ class WebServer:
                 log.exception("cannot answer %r", target)
                 response = plain(HTTPStatus.INTERNAL_SERVER_ERROR)
         headers = {**response.headers, **policy.headers}
-        if self._connections.crowded:  # eager clients must not keep their places for ever
+        # No client keeps its place in a crowd, or a handshake made under older settings.
+        if self._connections.crowded or tls is not policy.tls:
             headers["Connection"] = "close"
         return replace(response, headers=headers)

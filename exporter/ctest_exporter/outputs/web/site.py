@@ -52,10 +52,10 @@ class Site:
 
     def _page(self, run_id: str | None, query: dict[str, str]) -> Response:
         # Most agents are only ever scraped, and need not carry a template engine.
-        from ctest_exporter.outputs.pages import served
+        from ctest_exporter.outputs.pages.served import home_page, run_page
 
         if run_id is None:
-            status, html = served.home_page(self._live(), self._state_dir, query.get("range"))
+            status, html = home_page(self._live(), self._state_dir, query.get("range"))
         else:
-            status, html = served.run_page(self._live(), self._state_dir, run_id)
+            status, html = run_page(self._live(), self._state_dir, run_id)
         return Response(status, html.encode(), "text/html; charset=utf-8")

@@ -94,8 +94,8 @@ class Tls:
 
     def _choose_protocol(self) -> None:
         settings, context = self._settings, self._context
-        context.minimum_version = _choice("min_version", settings.min_version, VERSIONS)
-        context.maximum_version = _choice("max_version", settings.max_version, VERSIONS)
+        context.minimum_version = _choice("min_version", settings.min_version or "TLS12", VERSIONS)
+        context.maximum_version = _choice("max_version", settings.max_version or "TLS13", VERSIONS)
         if context.minimum_version > context.maximum_version:
             _refuse("min_version", "is above max_version")
         if settings.cipher_suites:
