@@ -1,7 +1,7 @@
 """Follows one card's memory, with as few driver calls as will catch a short spike."""
 
 import time
-from collections import deque
+from contextlib import suppress
 
 import pynvml
 
@@ -9,6 +9,7 @@ from ctest_exporter.model.gpu import CardDown, CardMemory
 from ctest_exporter.sources.gpu.messages import Send
 from ctest_exporter.sources.gpu.sampler.calls import ProcessList, memory_reader
 from ctest_exporter.sources.gpu.sampler.inventory import Device
+from ctest_exporter.sources.gpu.sampler.unowned import Sizes, Unowned
 
 # After a move, the process list is read first and on every tick: one process may free what another
 # takes, which leaves the total as it was, and a second call may wait until a spike is over.
@@ -18,23 +19,24 @@ TOTAL_SECONDS = 0.05
 LIST_SECONDS = 0.25
 RARE_LISTS_SECONDS = 1.0
 IDLE_LISTS_SECONDS = 5.0
-# Unowned memory that moves by this much may be a graphics or MPS process.
-UNEXPLAINED_BYTES = 32 * 2**20
+# One failed call is not a failed card, unless the driver says that the card is lost.
+ERRORS_IN_A_ROW = 3
 RETRY_SECONDS = 1.0
 
 
 class MemoryWatch:
     def __init__(self, device: Device, send: Send) -> None:
         self.device = device
-        self.processes: dict[int, int | None] = {}
+        self.processes: Sizes = {}
         self.failing = False
         self._send = send
         self._read_total = memory_reader(device.handle)
         self._compute = ProcessList(device.handle, "Compute")
         self._rare = [ProcessList(device.handle, kind) for kind in ("Graphics", "MPSCompute")]
-        self._rare_found: list[dict[int, int | None]] = [{}, {}]
+        self._rare_found: list[Sizes] = [{}, {}]
         self._total: tuple[int | None, int | None] = (None, None)
-        self._unowned: deque[int] = deque(maxlen=3)
+        self._unowned = Unowned()
+        self._errors = 0
         self._reported: object = None
         self._alert_until = self._retry_at = float("-inf")
         self._total_at = self._list_at = self._rare_at = float("-inf")
@@ -51,18 +53,22 @@ class MemoryWatch:
                 self._report(now, None, None)
             else:
                 self._sample(now, busy)
-            self.failing = False
+            self.failing, self._errors = False, 0
         except pynvml.NVMLError as error:
-            self._fail(now, str(error))
+            self._errors += 1
+            lost = error.value == pynvml.NVML_ERROR_GPU_IS_LOST
+            if lost or self._errors >= ERRORS_IN_A_ROW or not self._reported:
+                self._fail(now, str(error))
 
     def _sample(self, now: float, busy: bool) -> None:
-        settled = len(set(self._unowned)) == 1
+        settled = self._unowned.is_settled
         list_seconds = LIST_SECONDS if busy else IDLE_LISTS_SECONDS
-        if now < self._alert_until or now - self._list_at >= list_seconds or not settled:
+        lists_due = now - self._list_at >= list_seconds
+        if now < self._alert_until or lists_due or self._errors or not settled:
             computing = self._compute.read()
             at = time.monotonic()
             unchanged = computing == self.processes and settled
-            if unchanged and now - self._total_at < TOTAL_SECONDS:
+            if unchanged and now - self._total_at < TOTAL_SECONDS and not self._errors:
                 return
             total = self._read_total()
         else:
@@ -76,40 +82,27 @@ class MemoryWatch:
         capacity, used = total
         rare_seconds = RARE_LISTS_SECONDS if busy else IDLE_LISTS_SECONDS
         processes = self._merge(computing, capacity, ask_all=False)
-        if now - self._rare_at >= rare_seconds or self._is_unexplained(used, processes):
+        if now - self._rare_at >= rare_seconds or self._unowned.has_risen(used or 0, processes):
             self._rare_at = now
             processes = self._merge(computing, capacity, ask_all=True)
         if self._reported and (total != self._total or processes != self.processes):
             self._alert_until = now + ALERT_SECONDS
         self._total, self.processes = total, processes
+        doubtful = self._unowned.doubtful_bytes(now, used or 0, processes)
+        self._report(at, capacity, used and used - doubtful)
 
-        # An allocation between the two calls looks like memory that nobody owns, and would count
-        # twice towards demand. Unowned memory is believed once a few readings agree on it.
-        self._unowned.append(_unowned(used, processes))
-        if used is not None:
-            used -= self._unowned[-1] - min(self._unowned)
-        self._report(at, capacity, used)
-
-    def _merge(
-        self, computing: dict[int, int | None], capacity: int | None, ask_all: bool
-    ) -> dict[int, int | None]:
+    def _merge(self, computing: Sizes, capacity: int | None, ask_all: bool) -> Sizes:
         """A process in several lists has the same memory in each, so it counts once."""
-        processes: dict[int, int | None] = {}
+        processes: Sizes = {}
         for position, rare in enumerate(self._rare):
             if ask_all or self._rare_found[position]:
-                self._rare_found[position] = rare.read()
+                with suppress(pynvml.NVMLError):  # the other calls tell whether the card is up
+                    self._rare_found[position] = rare.read()
                 processes |= self._rare_found[position]
         processes |= computing
         if capacity is None:
             return processes
         return {pid: None if size and size > capacity else size for pid, size in processes.items()}
-
-    def _is_unexplained(self, used: int | None, processes: dict[int, int | None]) -> bool:
-        """Only a rise that a second reading confirms, as contexts cause brief ones all the time."""
-        if len(self._unowned) < 2:
-            return False
-        risen_to = min(_unowned(used, processes), self._unowned[-1])
-        return risen_to - self._unowned[-2] >= UNEXPLAINED_BYTES
 
     def _report(self, at: float, capacity: int | None, used: int | None) -> None:
         if (figures := (capacity, used, self.processes)) != self._reported:
@@ -120,9 +113,5 @@ class MemoryWatch:
         if not self.failing:
             self._send(CardDown(now, self.device.card.gpu, reason))
         self.failing, self.processes, self._reported = True, {}, None
-        self._unowned.clear()
+        self._unowned = Unowned()
         self._retry_at = now + RETRY_SECONDS
-
-
-def _unowned(used: int | None, processes: dict[int, int | None]) -> int:
-    return max((used or 0) - sum(filter(None, processes.values())), 0)
