@@ -5,15 +5,18 @@ import signal
 import subprocess
 import sys
 import threading
+from unittest.mock import Mock
 
 import psutil
 import pynvml
 import pytest
 
-from ctest_exporter.model.gpu import CardDown, CardsListed, XidSeen
+from ctest_exporter.model.gpu import Card, CardDown, CardMemory, CardsListed, XidSeen
+from ctest_exporter.model.health import Health
 from ctest_exporter.sources.gpu import retry
 from ctest_exporter.sources.gpu.child import Child
-from ctest_exporter.sources.gpu.source import MAX_ABANDONED, NOT_ANSWERING, survey
+from ctest_exporter.sources.gpu.messages import Heartbeat
+from ctest_exporter.sources.gpu.source import MAX_ABANDONED, NOT_ANSWERING, GpuSource, survey
 from tests.support.tools import GIB, wait_for
 
 
@@ -82,6 +85,17 @@ def test_a_hung_driver_is_down_within_ten_seconds_and_heals(gpus, watch):
 
     gpus.unhang()
     watcher.until(lambda: watcher.health.up and watcher.memory("0"), timeout=10)
+
+
+def test_a_card_read_early_in_a_slow_start_is_up_once_the_start_ends(monkeypatch):
+    card = Card("0", 0, "GPU-0", "scripted")
+    memory = CardMemory(1.0, "0", GIB, 0, {})
+    child = Mock(ended=False)
+    child.read.side_effect = [[CardsListed("1", (card,)), memory], [], [Heartbeat()]]
+    monkeypatch.setattr("ctest_exporter.sources.gpu.source.Child", lambda *_: child)
+    source = GpuSource(0.01, None)
+    seen = [news for now in (0, 1, 8, 9) for news in source.poll(now)]
+    assert seen[-2:] == [memory, Health("gpu", True)]
 
 
 def test_samplers_that_cannot_die_do_not_pile_up(gpus, watch, monkeypatch):

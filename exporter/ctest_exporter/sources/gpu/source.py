@@ -40,6 +40,7 @@ class GpuSource:
         self._child: Child | None = None
         self._abandoned: list[Child] = []
         self._started = False  # whether this child has read every card once
+        self._early: list[CardMemory] = []  # what it read before that
         self._heard_at = self._all_up_at = self._some_up_at = 0.0
         self._problem: str | None = None  # "" for none, None until the first answer
         self._health: Health | None = None
@@ -51,6 +52,7 @@ class GpuSource:
         self.released = release.is_requested(self._state_dir)
         if self.released:
             self._abandon()
+            self._retry = Retry()
             seen += self._fail(now, RELEASED)
         elif self._child:
             seen += self._supervise(now)
@@ -80,8 +82,7 @@ class GpuSource:
             self._retry.soon(now)
             return self._fail(now, f"cannot start the GPU sampler: {error.strerror}")
         self._child.set_busy(self._busy)
-        self._started = False
-        self._heard_at = now
+        self._started, self._early, self._heard_at = False, [], now
         return []
 
     def _listen(self, child: Child, now: float) -> list[GpuObservation]:
@@ -90,12 +91,16 @@ class GpuSource:
             if isinstance(message, Heartbeat):
                 if not self._started:
                     self._all_up_at = self._some_up_at = now
+                    seen += [news for one in self._early for news in self._roster.follow(one, now)]
                 self._started, self._heard_at, self._problem, self.absent = True, now, "", False
             elif isinstance(message, NoCards):
                 self._abandon()
                 self.absent = message.absent and not self._roster.cards
                 (self._retry.when_a_driver_appears if self.absent else self._retry.soon)(now)
                 return seen + self._fail(now, message.reason)
+            elif isinstance(message, CardMemory) and not self._started:
+                # A slow start counts as down, and a steady card would not be reported up again.
+                self._early = [one for one in self._early if one.gpu != message.gpu] + [message]
             else:
                 seen += self._roster.follow(message, now)
         if child.ended:

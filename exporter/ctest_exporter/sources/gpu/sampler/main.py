@@ -25,8 +25,8 @@ IDLE_SLOW_TICK_SECONDS = 2.0
 LOAD_SECONDS = 3.0
 IDLE_LOAD_SECONDS = 15.0
 CONDITION_SECONDS = 30.0
-# The heartbeat stops while a pass of slow calls takes longer than this.
-SLOW_PASS_SECONDS = 2.0
+# The heartbeat stops while one card's slow calls take longer than this.
+STUCK_SECONDS = 2.0
 
 ABSENT = {
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver: libnvidia-ml.so.1 was not found",
@@ -48,7 +48,7 @@ class Sampler:
     def __init__(self, devices: tuple[Device, ...]) -> None:
         self.devices = devices  # replaced by the slow thread
         self._watches: list[MemoryWatch] = []  # replaced by the fast thread
-        self._slow_pass_began: float | None = None
+        self._slow_calls_began: float | None = None
 
     def follow_memory(self, interval: float) -> None:
         listed: tuple[Device, ...] = ()
@@ -61,8 +61,8 @@ class Sampler:
             now, busy = time.monotonic(), _busy.is_set()
             for watch in self._watches:
                 watch.sample(now, busy)
-            slow_pass_seconds = now - (self._slow_pass_began or now)
-            if now - beat_at >= HEARTBEAT_SECONDS and slow_pass_seconds < SLOW_PASS_SECONDS:
+            slow_seconds = now - (self._slow_calls_began or now)
+            if now - beat_at >= HEARTBEAT_SECONDS and slow_seconds < STUCK_SECONDS:
                 beat_at = now
                 send(Heartbeat())
             if busy:
@@ -77,7 +77,7 @@ class Sampler:
         watches: list[MemoryWatch] = []
         load_at = condition_at = float("-inf")
         while True:
-            now = self._slow_pass_began = time.monotonic()
+            now = self._slow_calls_began = time.monotonic()
             busy = _busy.is_set()
             if watches is not self._watches:
                 watches, reported = self._watches, {}
@@ -85,7 +85,7 @@ class Sampler:
             load_due = now - load_at >= (LOAD_SECONDS if busy else IDLE_LOAD_SECONDS)
             condition_due = now - condition_at >= CONDITION_SECONDS
             for watch in watches:
-                device = watch.device
+                device, self._slow_calls_began = watch.device, time.monotonic()
                 if watch.failing or device.error or not device.is_physical:
                     reported.pop(device, None)
                     continue
@@ -97,14 +97,14 @@ class Sampler:
                     latest = vitals.with_load(latest, device.handle)
                 if condition_due or not before:
                     latest = vitals.with_condition(latest, device.handle)
-                if latest != before:
+                if load_due or latest != before:
                     reported[device] = latest
                     send(latest)
             if condition_due or any(watch.failing for watch in watches):
                 self._look_for_changes()
             load_at = now if load_due else load_at
             condition_at = now if condition_due else condition_at
-            self._slow_pass_began = None
+            self._slow_calls_began = None
             if busy or not watches:
                 time.sleep(ACTIVITY_SECONDS)
             else:
