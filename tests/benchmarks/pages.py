@@ -16,6 +16,7 @@ import psutil
 from ctest_exporter.history.store import History
 from ctest_exporter.model.live import Live
 from ctest_exporter.model.run import GpuUse, Overlap
+from ctest_exporter.outputs.pages.report import render_report
 from ctest_exporter.outputs.web.server import WebServer
 from ctest_exporter.outputs.web.site import Site
 from tests.outputs.pages.scenes import make_load, make_run
@@ -66,9 +67,9 @@ def measure(state_dir):
     process = psutil.Process()
     before = process.memory_info().rss
     for path in ["/", "/?range=15m", "/?range=24h", f"/runs/{newest.id}", f"/runs/{oldest.id}"]:
-        cpu = time.process_time()
+        cpu = sum(process.cpu_times()[:4])
         seconds, size = sorted(timed(path) for _ in range(3))[1]
-        cpu = (time.process_time() - cpu) / 3
+        cpu = (sum(process.cpu_times()[:4]) - cpu) / 3
         print(f"{path:24} {seconds:5.2f} s, {cpu:5.2f} s of CPU, {size // 1024} KiB")
     with ThreadPoolExecutor(4) as pool:
         pages = [pool.submit(timed, "/") for _ in range(4)]
@@ -81,8 +82,6 @@ def measure(state_dir):
 
 
 def time_report(state_dir):
-    from ctest_exporter.outputs.pages.report import render_report
-
     with History.read(state_dir) as history:
         runs = history.runs(limit=TESTS)
         loads = history.loads(runs[-1].started, runs[0].ended)

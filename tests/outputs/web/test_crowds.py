@@ -3,10 +3,11 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from http import HTTPStatus
 
 import pytest
 
-from ctest_exporter.model.live import Live
+from ctest_exporter.outputs.web import site
 from ctest_exporter.outputs.web.connections import MAX_CONNECTIONS
 from ctest_exporter.outputs.web.turnstile import MAX_QUEUE
 from tests.outputs.web.clients import METRICS, TLS, ask, connect, get, session
@@ -57,9 +58,10 @@ def test_clients_that_never_pause_give_way(serve):
     assert [answer.will_close for answer in (answers[0], answers[-1])] == [False, True]
 
 
-def test_stuck_pages_leave_room_for_scrapes(serve):
+def test_stuck_pages_leave_room_for_scrapes(serve, monkeypatch):
     unstuck = threading.Event()
-    server = serve(live=lambda: unstuck.wait(30) and Live())
+    monkeypatch.setattr(site, "draw", lambda _: unstuck.wait(30) and (HTTPStatus.OK, b""))
+    server = serve()
     count = MAX_CONNECTIONS + 8
     with ThreadPoolExecutor(count) as pool:
         pages = [pool.submit(get, server, "/") for _ in range(count)]

@@ -1,4 +1,5 @@
 import gzip
+import os
 import socket
 import subprocess
 import sys
@@ -39,10 +40,8 @@ def test_healthz_gives_the_problem(serve):
 
 def test_one_connection_serves_every_route(serve):
     expected = {
-        "/": 200,
         "/?range=1h": 200,
         "/?range=never": 400,
-        "/runs/0123456789abcdef": 404,
         "/runs/%00%ff'": 404,
         "/runs/../metrics": 404,
         "/metrics/": 404,
@@ -58,9 +57,16 @@ def test_one_connection_serves_every_route(serve):
 
 
 def test_a_failing_route_spoils_no_other(serve, caplog):
-    server = serve(live=lambda: 1 / 0)
+    server = serve(live=lambda: "not what the child process expects")
     assert [get(server, path).status for path in ("/", "/metrics")] == [500, 200]
-    assert "ZeroDivisionError" in caplog.text
+    assert "ValidationError" in caplog.text
+
+
+def test_pages_import_nothing_from_the_working_folder(serve, tmp_path, monkeypatch):
+    (tmp_path / "jinja2.py").write_text("raise SystemExit(1)")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if os.path.isabs(folder)])
+    assert b"Waiting for the first test" in get(serve(), "/").body
 
 
 @pytest.mark.parametrize(

@@ -41,11 +41,12 @@ class Pool(Struct):
             return
         self.model, self.capacity_bytes = load.model, load.capacity_bytes
         scale = COLUMNS / window.seconds
-        first = min(max(int((load.at - window.since) * scale), 0), COLUMNS - 1)
-        end = min(math.ceil((until - window.since) * scale), COLUMNS)
-        for column in range(first, max(end, first + 1)):
-            self.used[column] = max(self.used[column], load.used_bytes)
-            self.demand[column] = max(self.demand[column], load.demand_bytes)
+        first = int((load.at - window.since) * scale) if load.at > window.since else 0
+        for column in range(first, min(math.ceil((until - window.since) * scale), COLUMNS)):
+            if load.used_bytes > self.used[column]:
+                self.used[column] = load.used_bytes
+            if load.demand_bytes > self.demand[column]:
+                self.demand[column] = load.demand_bytes
 
 
 def pools_of(

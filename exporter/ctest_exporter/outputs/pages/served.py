@@ -27,7 +27,7 @@ RANGES = {"15m": 900, "1h": 3600, "6h": 6 * 3600, "24h": 24 * 3600}
 LONGEST_SPELL_SECONDS = 3600
 # These two bound the time and the memory that one page takes.
 MAX_RUNS = 4000
-MAX_READINGS = 100_000
+MAX_READINGS = 80_000
 LOADS_SLICE_SECONDS = 900
 MAX_FAILURES = 20
 MAX_RUNNING = 128

@@ -88,10 +88,11 @@ def run_view_of(
     window = around(run)
     others = [other for other in others if other.id != run.id]
     # A test that was refused its first byte was never on the card that is to blame.
-    titles = {f"GPU {use.gpu}" for use in run.gpus} | {cause.resource for cause in run.causes}
-    pools = pools_of([run, *others], loads, window)
+    cards = {cause.resource.removeprefix("GPU ") for cause in run.causes}
+    cards.update(use.gpu for use in run.gpus)
+    pools = pools_of([run, *others], (load for load in loads if load.gpu in cards), window)
     charts = [
-        chart_of(pool, window, run) for pool in pools if pool.gpu is None or pool.title in titles
+        chart_of(pool, window, run) for pool in pools if pool.gpu is None or pool.gpu in cards
     ]
     return RunView(run, charts, [other for other in others if other.started <= run.ended], cut)
 

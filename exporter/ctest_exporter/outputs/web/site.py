@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 from ctest_exporter.model.live import Live
+from ctest_exporter.outputs.pages.request import PageRequest, draw
 from ctest_exporter.outputs.web.response import Response, plain
 from ctest_exporter.outputs.web.turnstile import Turnstile
 
@@ -29,7 +30,7 @@ class Site:
         self._metrics = metrics
         self._live = live
         self._problem = problem
-        self._state_dir = state_dir
+        self._state_dir = bytes(state_dir.absolute())
         self._scraping = threading.Lock()
         self._rendering = Turnstile()
 
@@ -51,11 +52,5 @@ class Site:
         return plain(HTTPStatus.NOT_FOUND, "Not found: try /, /metrics or /healthz")
 
     def _page(self, run_id: str | None, query: dict[str, str]) -> Response:
-        # Most agents are only ever scraped, and need not carry a template engine.
-        from ctest_exporter.outputs.pages.served import home_page, run_page
-
-        if run_id is None:
-            status, html = home_page(self._live(), self._state_dir, query.get("range"))
-        else:
-            status, html = run_page(self._live(), self._state_dir, run_id)
-        return Response(status, html.encode(), "text/html; charset=utf-8")
+        request = PageRequest(self._live(), self._state_dir, run_id, query.get("range"))
+        return Response(*draw(request), "text/html; charset=utf-8")
