@@ -63,7 +63,8 @@ since_option = click.option(
 
 def print_bytes(chunks: Iterable[bytes]) -> None:
     try:
-        sys.stdout.buffer.writelines(chunks)
+        for chunk in chunks:
+            sys.stdout.buffer.write(chunk)
         sys.stdout.buffer.flush()
     except OSError as error:
         # Python would try the same write again on its way out.

@@ -78,7 +78,7 @@ def runs_csv(runs: Iterable[Run], for_terminal: bool) -> Iterator[bytes]:
         cells = {
             "project": to_cell(project),
             "test": to_cell(test),
-            "gpu_memory_peak_bytes": gpu_peak_bytes(run),
+            "gpu_memory_peak_bytes": gpu_peak_bytes(run) if run.gpus_watched else None,
             "gpus": " ".join(
                 f"{use.gpu}={'' if use.memory_peak_bytes is None else use.memory_peak_bytes}"
                 for use in run.gpus

@@ -10,7 +10,7 @@ from ctest_exporter.model.need import Peaks
 
 MIB = 2**20
 MAX_BYTES = 2**50  # more memory than this is a mistake of units
-_BLANKS = ("", "-", "null", "none", "na", "n/a", "#n/a", "unknown")
+_BLANKS = ("", "-", "null", "none", "nan", "na", "n/a", "#n/a", "unknown")
 
 
 class BadFile(ValueError):

@@ -1,6 +1,7 @@
 """Tells the format from the content, and keeps one set of peaks for each test."""
 
 import codecs
+import re
 from collections import defaultdict
 from typing import BinaryIO
 
@@ -19,7 +20,7 @@ def read_peaks(
 ) -> tuple[dict[tuple[str, str], Peaks], list[str]]:
     """Peaks by project and test, and the places in the file that taught nothing."""
     try:
-        text = _decode(file.read(MAX_FILE_BYTES + 1))
+        text = _unwrap(_decode(file.read(MAX_FILE_BYTES + 1)))
         entries = json_entries(text) if looks_like_json(text) else table_entries(text)
         if not (known := _combine(entries, project)):
             raise BadFile("it holds no measurement of a passing run")
@@ -44,10 +45,18 @@ def _decode(raw: bytes) -> str:
             text = raw.decode(encoding)
         except UnicodeDecodeError:
             continue
-        if "\0" not in text:
-            # Files that were joined together have a mark at each seam.
-            return text.replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").removesuffix("\x1a")
+        if (nul := text.find("\0")) >= 0:
+            line = text.count("\n", 0, nul) + 1
+            raise BadFile(f"line {line}: a NUL byte, so this is damaged or not text")
+        # Files that were joined together have a mark at each seam.
+        return text.replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").removesuffix("\x1a")
     raise BadFile("it is not text in UTF-8, UTF-16 or Windows-1252")
+
+
+def _unwrap(text: str) -> str:
+    """Blanks a Markdown fence, a leading comment and Excel's `sep=`. Lines keep their numbers."""
+    text = re.sub(r"(?m)^```\w*(?=\r?$)", "", text)
+    return re.sub(r'\A(// [^\r\n]*|"?sep=."?(?=[\r\n]))', "", text)
 
 
 def _teaches(entry: Entry) -> bool:

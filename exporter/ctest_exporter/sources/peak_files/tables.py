@@ -80,7 +80,8 @@ def _our_entries(text: str, separator: str, header_line: int, header: list[str])
         ):
             continue
         try:
-            if len(cells) < needed or any(map(str.strip, cells[len(header) :])):
+            cut_short = line == rows[-1][0] and len(cells) < len(header) and text[-1] not in "\r\n"
+            if cut_short or len(cells) < needed or any(map(str.strip, cells[len(header) :])):
                 raise ValueError(f"it has {len(cells)} cells, and the header {len(header)}")
             record = _our_record(dict(zip(header, cells, strict=False)), decimal_comma)
             entries.append(record.as_entry(f"line {line}"))
@@ -106,7 +107,7 @@ def _our_record(row: dict[str, str], decimal_comma: bool) -> RunRecord:
         cards = [] if largest == 0 else [largest]
     fields: dict[str, object] = {
         "project": from_cell(row.get("project", "")),
-        "test": from_cell(row["test"]),
+        "test": name(from_cell(row["test"])),
         "outcome": _column(row.get("outcome", "passed")),
         "coverage": _column(row.get("coverage", "events")),
         **{c: figure(c) for c in ("started", "ended", "seconds", "memory_peak_bytes")},
@@ -142,11 +143,11 @@ def _paddle_entry(place: str, cells: list[str], separator: str) -> Entry:
     """Read from the right, since a name may hold the separator."""
     if separator == " ":
         cells = " ".join(cells).rsplit(None, 3)
-    # A spreadsheet may pad rows, whereas the script leaves no field empty.
-    while separator != ":" and len(cells) > 4 and not cells[-1].strip():
-        cells = cells[:-1]
+    elif separator != ":":
+        # A spreadsheet may add empty columns, whereas between colons they are part of a name.
+        cells = [cell for cell in cells if cell.strip()]
     if len(cells) < 4:
-        raise ValueError(f"expected {PADDLE_FORM}, or a CSV header with test and a peak column")
+        raise ValueError(f"expected {PADDLE_FORM}")
     *parts, memory, bus, cores = cells
     if separator != ":" and len(parts) > 1 and parts[-1].strip().isdecimal():
         raise ValueError(f"it has more figures than {PADDLE_FORM}")
