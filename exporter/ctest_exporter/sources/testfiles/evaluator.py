@@ -65,7 +65,7 @@ class Evaluator:
 
     def evaluate(self) -> tuple[DeclaredTest, ...]:
         try:
-            if not self._read_folder():
+            if not self._read_folder(""):
                 self._interpreter.report(f"{self.files.directory} has no {TEST_FILES[0]}")
         except Undecided as reason:
             self._interpreter.report(str(reason))
@@ -89,10 +89,10 @@ class Evaluator:
         directory = test.properties.get("WORKING_DIRECTORY", test.directory)
         return directory if directory.startswith(b"/") else posixpath.join(self._top, directory)
 
-    def _read_folder(self) -> bool:
+    def _read_folder(self, spelling: str) -> bool:
         for name in TEST_FILES:
             if self.files.status(name):
-                self._interpreter.run_file(self.files.absolute(name))
+                self._interpreter.run_file(posixpath.join(spelling, name))
                 return True
         return False
 
@@ -103,7 +103,7 @@ class Evaluator:
             if len(self.subdirectories) < _SUBDIRECTORIES_KEPT:
                 self.subdirectories.append(encode(self.files.directory))
             try:
-                self._read_folder()
+                self._read_folder(self.files.directory)
             except Undecided as reason:
                 self._interpreter.report(str(reason))
             finally:

@@ -14,18 +14,20 @@ _SCRIPT_BYTES = 256 * 2**10
 _MAX_EXEC_LINES = 16
 _MAX_LINE_BYTES = 1024
 _EXEC = re.compile(rb"(?<![\w./$-])exec\s")
-_CONFIGURATIONS = b"Release Debug MinSizeRel RelWithDebInfo Deployment Development".split()
+CONFIGURATIONS = b"Release Debug MinSizeRel RelWithDebInfo Deployment Development".split()
 
 
 def project_of(root: Root, directory: bytes) -> str | None:
     """From the nearest CMakeCache.txt at or above the directory."""
-    while True:
-        cache = _settings(root, directory, b"CMakeCache.txt")
-        if found := re.search(rb"^CMAKE_PROJECT_NAME:\w+=([^\r\n]+)", cache, re.MULTILINE):
-            return as_text(found[1])
-        directory, child = posixpath.dirname(directory), directory
-        if directory == child:
-            return None
+    name = _cache_entry(root, directory, b"CMAKE_PROJECT_NAME")
+    return as_text(name) if name else None
+
+
+def configurations_of(root: Root, directory: bytes) -> list[str]:
+    """Those of a multi-config tree."""
+    if b"Multi-Config" not in _cache_entry(root, directory, b"CMAKE_GENERATOR"):
+        return []
+    return as_text(_cache_entry(root, directory, b"CMAKE_CONFIGURATION_TYPES")).split(";")
 
 
 def dashboard_timeout(root: Root, directory: bytes) -> float | None:
@@ -47,7 +49,7 @@ def physical_directories(root: Root, tests: Iterable[DeclaredTest]) -> dict[byte
 def program_candidates(program: bytes, directory: bytes, configuration: bytes) -> Iterator[bytes]:
     """Where ctest looks for a test's program, in order, before it tries its PATH."""
     folder, name = posixpath.split(program)
-    for subfolder in (b"", *([configuration] if configuration else _CONFIGURATIONS)):
+    for subfolder in (b"", *([configuration] if configuration else CONFIGURATIONS)):
         yield posixpath.join(directory, folder, subfolder, name)
 
 
@@ -76,6 +78,16 @@ def _exec_lines(root: Root, path: bytes) -> list[bytes] | None:
     script = root.read(path, _SCRIPT_BYTES, truncate=True).replace(b"\\\n", b" ")
     lines = (line.strip() for line in script.splitlines())
     return [line[:_MAX_LINE_BYTES] for line in lines if line[:1] != b"#" and _EXEC.search(line)]
+
+
+def _cache_entry(root: Root, directory: bytes, key: bytes) -> bytes:
+    while True:
+        cache = _settings(root, directory, b"CMakeCache.txt")
+        if found := re.search(rb"^%s:\w+=([^\r\n]+)" % key, cache, re.MULTILINE):
+            return found[1]
+        directory, child = posixpath.dirname(directory), directory
+        if directory == child:
+            return b""
 
 
 def _settings(root: Root, directory: bytes, name: bytes) -> bytes:

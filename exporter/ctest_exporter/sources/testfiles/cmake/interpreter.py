@@ -44,28 +44,29 @@ class Interpreter:
         if len(self.problems) < MAX_PROBLEMS and problem not in self.problems:
             self.problems.append(problem)
 
-    def run_file(self, path: str) -> None:
+    def run_file(self, name: str) -> None:
+        path = self.state.files.absolute(name)
         source = self.state.files.read(path)
         variables = self.state.variables
-        outer = [variables.peek(name) for name in _LIST_VARIABLES]
-        for name, inner in zip(_LIST_VARIABLES, (path, posixpath.dirname(path)), strict=True):
-            variables.set(name, inner)
+        outer = {variable: variables.peek(variable) for variable in _LIST_VARIABLES}
+        # Under ctest a relative name stays relative, so the top file's folder reads as empty.
+        variables.set("CMAKE_CURRENT_LIST_FILE", name)
+        variables.set("CMAKE_CURRENT_LIST_DIR", posixpath.dirname(name))
         try:
             with self._inside(path, self.state.policies), suppress(Jump):
                 self._run(parse(source))
         except ParseError as error:
             self.report(f"{path}: {error}")
         finally:
-            for name, value in zip(_LIST_VARIABLES, outer, strict=True):
-                variables.set(name, value)
+            for variable, value in outer.items():
+                variables.set(variable, value)
 
     def include(self, words: list[str]) -> None:
         name, *options = words
-        files = self.state.files
-        path = posixpath.normpath(files.absolute(name))
+        path = posixpath.normpath(name)
         if not name.startswith("/") and "/" not in name and "." not in name:
             raise Undecided(f"the module {name} is not evaluated")
-        found = "OPTIONAL" not in options or files.status(path)
+        found = "OPTIONAL" not in options or self.state.files.status(path)
         if found:
             self.run_file(path)
         if "RESULT_VARIABLE" in options:

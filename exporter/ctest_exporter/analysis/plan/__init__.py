@@ -1,0 +1,1 @@
+"""Turns what tests are known to need into claims on ctest's resources, and predicts the run."""
