@@ -3,6 +3,7 @@ import pytest
 
 from tests.support import tools
 from tests.support.agent import Agent
+from tests.support.suite import Suite
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -26,3 +27,11 @@ def start_agent(tmp_path):
     yield start
     for agent in agents:
         agent.stop()
+
+
+@pytest.fixture
+def suite(tmp_path):
+    """An empty build tree. Its gate is opened at the end, so that no test is left waiting."""
+    suite = Suite(tmp_path / "build")
+    yield suite
+    suite.open_gate()

@@ -71,6 +71,20 @@ class Agent:
             f"{name}{labels} to be {expected}",
         )
 
+    def running(self, project):
+        counts = self.scrape().by("test", "ctest_test_running", project=project)
+        return {test for test, count in counts.items() if count}
+
+    def wait_until_running(self, project, tests):
+        """Fails at once if any other test is ever said to run."""
+
+        def all_named():
+            running = self.running(project)
+            assert running <= set(tests)
+            return running == set(tests)
+
+        wait_for(all_named, f"{tests} to be running")
+
     def runs(self, project):
         """One project's runs. The agent also records every other ctest on the host."""
         flags = ["--state-dir", self.state_dir, "--project", project, "--limit", 1_000_000]
@@ -82,6 +96,10 @@ class Agent:
             return runs if len(runs) >= count else None
 
         return wait_for(enough, f"{count} recorded runs")
+
+    def runs_by_test(self, project, count):
+        """The latest run of each test, once there are `count` runs."""
+        return {run["test"]: run for run in reversed(self.wait_for_runs(project, count))}
 
     def stop(self):
         self.process.terminate()

@@ -24,6 +24,11 @@ def verdicts(ctest_output):
     )
 
 
+def outcomes(runs):
+    """The same pairs from recorded runs."""
+    return sorted((run["test"], run["outcome"]) for run in runs)
+
+
 class Suite:
     """Its project name is unique, because an agent sees every ctest on the host."""
 
@@ -34,6 +39,18 @@ class Suite:
         directory.mkdir(parents=True, exist_ok=True)
         (directory / "CMakeCache.txt").write_text(f"CMAKE_PROJECT_NAME:STATIC={self.project}\n")
         self.test_file.write_text("")
+        self.gate = directory.parent / f"{self.project}.gate"
+        # A shell command that keeps a test running until open_gate().
+        self.wait = f"until [ -e {self.gate} ]; do sleep 0.05; done"
+
+    def open_gate(self):
+        self.gate.touch()
+
+    def script(self, name, text):
+        path = self.directory / name
+        path.write_text(text)
+        path.chmod(0o755)
+        return path
 
     def add(self, name, *command, **properties):
         lines = f"add_test({' '.join(map(quoted, [name, *command]))})\n"

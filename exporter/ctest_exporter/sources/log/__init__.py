@@ -1,0 +1,1 @@
+"""Follows the log that a ctest holds open."""

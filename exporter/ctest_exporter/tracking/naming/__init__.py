@@ -1,0 +1,1 @@
+"""Names a running process from the tests that its build tree declares."""

@@ -1,0 +1,34 @@
+"""The needs of the tests that may be about to run."""
+
+from collections import OrderedDict
+
+from ctest_exporter.model.need import Need, NeedsKnown, peaks_of
+from ctest_exporter.model.run import Run
+from ctest_exporter.tracking.attempt import TestKey
+
+# History has them all. This bounds the copy that keeps demand working without it.
+_MAX_TESTS = 50_000
+_UNKNOWN = Need()
+
+
+class NeedBook:
+    def __init__(self) -> None:
+        self._needs: OrderedDict[TestKey, Need] = OrderedDict()
+
+    def get(self, key: TestKey) -> Need:
+        return self._needs.get(key, _UNKNOWN)
+
+    def load(self, known: NeedsKnown) -> None:
+        for test, need in known.needs.items():
+            self._put((known.project, test), need)
+
+    def learn(self, run: Run) -> None:
+        if peaks := peaks_of(run):
+            key = (run.project, run.test)
+            self._put(key, self.get(key).after(peaks))
+
+    def _put(self, key: TestKey, need: Need) -> None:
+        self._needs[key] = need
+        self._needs.move_to_end(key)
+        if len(self._needs) > _MAX_TESTS:
+            self._needs.popitem(last=False)
