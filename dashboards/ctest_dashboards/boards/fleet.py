@@ -94,16 +94,17 @@ def _trouble_now(settings: Settings) -> p.Panel:
 
 def _worst_cards(settings: Settings) -> p.Panel:
     interval = duration(settings.summary_interval)
+    worst = (
+        f"max_over_time({r.GPU_DEMAND_RATIO}[$__interval])"
+        f" and on ({CARD}) {s.leaders(settings.top, r.GPU_DEMAND_RATIO, CARD)}"
+    )
     return p.timeline(
         "Demand over capacity on the worst cards",
         f"The {settings.top} cards whose demand rose highest. Each step shows its worst moment. "
         "Demand counts what tests are known to need, so it can exceed what they managed to take.",
-        s.DEMAND_BANDS,
-        p.Series(
-            f"max_over_time({r.GPU_DEMAND_RATIO}[$__interval])"
-            f" and on ({CARD}) {s.leaders(settings.top, r.GPU_DEMAND_RATIO, CARD)}",
-            "{{instance}} GPU {{gpu}}",
-        ),
+        p.named_ranges(*s.DEMAND_BANDS),
+        # Series come sorted by their first label. `card` makes that host by host.
+        p.Series(f'label_join({worst}, "card", " GPU ", "instance", "gpu")', "{{card}}"),
         links=[series_link("hotspots", host="instance", gpu="gpu")],
         shortest_step=interval,
         empty=f"No card yet. This panel gains a point every {interval}.",

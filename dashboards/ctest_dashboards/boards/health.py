@@ -18,15 +18,15 @@ def build(settings: Settings) -> p.Json:
     return dashboard(
         "health",
         __doc__,
-        "6h",
+        "1h",
         [host_variable(settings)],
         "Cards",
-        (7, [(24, _cards(select))]),
+        (8, [(24, _cards(select))]),
         (7, [(6, panel) for panel in _readings(select)]),
         (7, [(14, _states(select)), (10, _leaks(settings, select))]),
         "Agent",
         (3, [(4, panel) for panel in _agent_figures(select)]),
-        (8, [(14, _sources(select)), (10, _naming(select))]),
+        (9, [(14, _sources(select)), (10, _naming(select))]),
     )
 
 
@@ -66,18 +66,18 @@ def _cards(select: Selector) -> p.Panel:
 
 def _readings(select: Selector) -> list[p.Panel]:
     def per_card(title: str, description: str, unit: str, series: str) -> p.Panel:
-        line = p.Series(s.highest(series), "GPU {{gpu}}")
+        line = p.Series(f"avg_over_time({series}[$__rate_interval])", "GPU {{gpu}}")
         return p.chart(title, description, unit, line, points=120, empty="No card")
 
     return [
         per_card(
             "Core utilisation",
-            "Share of time that a kernel ran; the highest in each step.",
+            "Share of time that a kernel ran.",
             "percentunit",
             select(m.GPU_UTILIZATION_RATIO),
         ),
         per_card("Temperature", "Of the core.", "celsius", select(m.GPU_TEMPERATURE_CELSIUS)),
-        per_card("Power", "The highest draw in each step.", "watt", select(m.GPU_POWER_WATTS)),
+        per_card("Power", "Mean draw in each step.", "watt", select(m.GPU_POWER_WATTS)),
         per_card(
             "SM clock",
             "A clock that falls under load means throttling.",

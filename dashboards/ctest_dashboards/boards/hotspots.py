@@ -15,7 +15,8 @@ from ctest_dashboards.rules import recording as r
 from ctest_dashboards.settings import Settings
 from ctest_exporter.outputs.metrics import catalog as m
 
-ALIGNED = {"axisWidth": p.SHARED_AXIS_WIDTH}
+# States that share a timeline with ratios, which are never negative.
+CARD_DOWN, FAILED_BY_CONTENTION, FAILED_OTHERWISE = -3, -2, -1
 
 
 def build(settings: Settings) -> p.Json:
@@ -25,17 +26,10 @@ def build(settings: Settings) -> p.Json:
         __doc__,
         "1h",
         [host_variable(settings), gpu_variable(settings)],
-        (8, [(24, _cards(settings))]),
-        (5, [(24, s.failures_by_cause(causes, custom=ALIGNED))]),
+        (9, [(24, _cards(settings))]),
         (11, [(24, _tests_on_card(settings))]),
-        (5, [(24, _pressure(settings))]),
-        (
-            9,
-            [
-                (12, s.involved_tests(settings, HOST)),
-                (12, s.failing_tests(settings, HOST)),
-            ],
-        ),
+        (7, [(12, s.failures_by_cause(causes)), (12, _pressure(settings))]),
+        (9, [(12, s.failing_tests(settings, HOST)), (12, s.involved_tests(settings, HOST))]),
         (8, [(24, _waiting_tests(settings))]),
     )
 
@@ -46,17 +40,29 @@ def _cards(settings: Settings) -> p.Panel:
     def ratio(demand: m.Metric, capacity: m.Metric) -> str:
         return f"{s.highest(select(demand))} / {s.highest(select(capacity))}"
 
+    def failed(state: int, *matchers: str) -> str:
+        causes = select(r.HOST_FAILURE_CAUSES, *matchers)
+        return f"{state} * group(sum_over_time({causes}[$__interval]))"
+
+    cards = ratio(m.GPU_MEMORY_DEMAND_BYTES, m.GPU_MEMORY_CAPACITY_BYTES)
+    blamed = failed(FAILED_BY_CONTENTION, 'cause!="none"')
     return p.timeline(
-        "Demand over capacity",
+        "Demand over capacity, and failures",
         "Red means that the tests together needed more memory than there is. Each step shows its "
         "worst moment, which lingers for the agent's peak window. Click a card to see its tests.",
-        s.DEMAND_BANDS,
+        p.named_ranges(
+            *s.DEMAND_BANDS,
+            (CARD_DOWN, CARD_DOWN, "Card down", "purple"),
+            (FAILED_BY_CONTENTION, FAILED_BY_CONTENTION, "Failed, cause found", "#ff73d0"),
+            (FAILED_OTHERWISE, FAILED_OTHERWISE, "Failed, no contention seen", "#8e8e99"),
+        ),
         p.Series(
-            ratio(m.GPU_MEMORY_DEMAND_BYTES, m.GPU_MEMORY_CAPACITY_BYTES),
+            f"{cards} or {CARD_DOWN} + {r.card_down(settings, HOST)}",
             "GPU {{gpu}}",
             {"links": [series_link(board, gpu="gpu") for board in ("hotspots", "memory")]},
         ),
         p.Series(ratio(m.HOST_MEMORY_DEMAND_BYTES, m.HOST_MEMORY_CAPACITY_BYTES), "RAM ({{pool}})"),
+        p.Series(f"{blamed} or {failed(FAILED_OTHERWISE)}", "Failures"),
     )
 
 
@@ -98,7 +104,7 @@ def _pressure(settings: Settings) -> p.Panel:
         "Share of time that some task on the host was stalled. CPU waits cause timeouts.",
         "percentunit",
         p.Series(f"rate({stalled}[$__rate_interval])", "{{resource}}"),
-        custom={**ALIGNED, "fillOpacity": 15, "axisSoftMax": 0.1},
+        custom={"fillOpacity": 15, "axisSoftMax": 0.1},
         by_name={
             name: {"displayName": text, **p.color(shade)}
             for name, (text, shade) in resources.items()

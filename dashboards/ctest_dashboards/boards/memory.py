@@ -54,12 +54,14 @@ def build(settings: Settings) -> p.Json:
     )
 
 
-def _line(series: str, legend: str, shade: str, *, dashed: bool = False) -> p.Series:
+def _line(
+    series: str, legend: str, shade: str, *, width: int = 2, dashed: bool = False
+) -> p.Series:
     style = {
         **p.color(shade),
         "custom.stacking": {"mode": "none"},
         "custom.fillOpacity": 0,
-        "custom.lineWidth": 2,
+        "custom.lineWidth": width,
         "custom.lineStyle": {"fill": "dash", "dash": [8, 6]} if dashed else {"fill": "solid"},
     }
     return p.Series(f"max({s.highest(series)})", legend, style)
@@ -68,6 +70,8 @@ def _line(series: str, legend: str, shade: str, *, dashed: bool = False) -> p.Se
 def _layers(settings: Settings, held: str) -> list[p.Series]:
     """What tests held at one instant: their peaks in a step need not have coincided."""
     largest = s.leaders(min(MOST_LAYERS, settings.top), held, BY_TEST, "sum_over_time")
+    # Without a zero while nothing runs, the next layer would be drawn back across the gap.
+    zero = f"0 * count({Selector(settings, HOST)(m.EXPORTER_INFO)})"
     return [
         p.Series(
             f"sum by ({BY_TEST}) ({held}) and {largest}",
@@ -75,7 +79,7 @@ def _layers(settings: Settings, held: str) -> list[p.Series]:
             {"links": [series_link("test", project="project", test="test")]},
         ),
         p.Series(
-            f"sum({held} unless on ({BY_TEST}) {largest}) or 0 * sum({held})",
+            f"sum({held} unless on ({BY_TEST}) {largest}) or {zero}",
             "Other tests",
             p.color("#6b7482"),
         ),
@@ -94,8 +98,8 @@ def _card(settings: Settings) -> p.Panel:
         p.Series(
             f"sum({select(m.GPU_MEMORY_UNATTRIBUTED_BYTES)})", "Held by no test", p.color("#3d434d")
         ),
-        _line(select(m.GPU_MEMORY_PEAK_BYTES), "Peak use", "text"),
-        _line(select(m.GPU_MEMORY_DEMAND_BYTES), "Demand", "orange"),
+        _line(select(m.GPU_MEMORY_DEMAND_BYTES), "Demand", "orange", width=3),
+        _line(select(m.GPU_MEMORY_PEAK_BYTES), "Peak use", "text", width=1),
         _line(select(m.GPU_MEMORY_CAPACITY_BYTES), "Capacity", "red", dashed=True),
         custom=STACKED,
         legend_at_right=True,
@@ -136,14 +140,17 @@ def _heaviest(settings: Settings, memory: str, peaks: str, where: str = "") -> p
 
 
 def _grown(settings: Settings) -> p.Panel:
-    latest = f"last_over_time({r.TEST_NEED}[$__range])"
-    grown = f"topk({settings.top}, {latest} - min_over_time({r.TEST_NEED}[$__range]) > 0)"
+    def latest(series: str) -> str:
+        return f"max by ({BY_TEST}, memory) (last_over_time({series}[$__range]))"
+
+    grown = f"topk({settings.top}, {latest(r.TEST_GROWTH)})"
     return p.table(
         "Tests that grew",
-        "What a test's passing runs need now, against the least they needed in this time range. "
+        "Tests that ran in this time range and needed a tenth more than the least they did in the "
+        f"{duration(settings.growth_baseline)} before. "
         f"Updated every {duration(settings.summary_interval)}.",
         [*s.TEST_COLUMNS, p.Label("Memory", "memory", p.width(80))],
         p.Column("Grew by", grown, "bytes", {**p.bar_cell("orange"), **p.width(180)}),
-        p.Column("Needs now", f"{latest} + 0 * {grown}", "bytes", p.width(100)),
+        p.Column("To", f"{latest(r.TEST_GROWN_NEED)} and {grown}", "bytes", p.width(100)),
         empty="No test grew",
     )

@@ -9,8 +9,6 @@ Json = dict[str, Any]
 Panel = Any
 
 DATA_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
-# Panels that are read against each other get equal axes, so that their times line up.
-SHARED_AXIS_WIDTH = 270
 
 
 class Series(NamedTuple):
@@ -144,19 +142,18 @@ def chart(
     )
 
 
-def bars(
-    title: str, description: str, *series: Series, unit: str = "none", **options: Any
-) -> Panel:
-    """Stacked amounts, each over the step that ends at its time."""
+def bars(title: str, description: str, *series: Series, **options: Any) -> Panel:
+    """Stacked counts, each over the step that ends at its time."""
     custom = {
         "drawStyle": "bars",
         "barAlignment": -1,
         "fillOpacity": 90,
         "lineWidth": 0,
         "stacking": {"mode": "normal"},
-        **options.pop("custom", {}),
     }
-    return chart(title, description, unit, *series, custom=custom, points=90, decimals=0, **options)
+    return chart(
+        title, description, "none", *series, custom=custom, points=90, decimals=0, **options
+    )
 
 
 def timeline(
@@ -168,8 +165,7 @@ def timeline(
     shortest_step: str | None = None,
     empty: str = "No data",
 ) -> Panel:
-    custom = {"fillOpacity": 90, "axisWidth": SHARED_AXIS_WIDTH}
-    defaults = {**states, "noValue": empty, "links": list(links), "custom": custom}
+    defaults = {**states, "noValue": empty, "links": list(links), "custom": {"fillOpacity": 90}}
     return _over_time(
         g.StateTimeline,
         title,

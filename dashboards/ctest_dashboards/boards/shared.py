@@ -1,7 +1,5 @@
 """Queries, columns, colours and panels that appear on more than one dashboard."""
 
-from typing import Any
-
 from ctest_dashboards.boards import panels as p
 from ctest_dashboards.boards.board import row_link
 from ctest_dashboards.promql import Selector
@@ -21,13 +19,13 @@ CAUSES: dict[CauseKind | str, tuple[str, str]] = {
     "gpu_fault": ("GPU fault", "#ff73d0"),
     "none": ("No contention seen", "#8e8e99"),
 }
-DEMAND_BANDS = p.named_ranges(
+DEMAND_BANDS = [
     (0, 0.05, "Idle", "#2c3640"),
     (0.05, 0.5, "Under half", "#2b5876"),
     (0.5, 0.8, "50 to 80%", "#4a90c2"),
     (0.8, 1, "80 to 100%", "#e0b84a"),
     (1, 1e9, "Oversubscribed", "red"),
-)
+]
 RED_IF_ANY = p.steps("green", (1, "red"))
 SHARE_OF_CAPACITY = {
     **p.steps("text", (1.0001, "red")),
@@ -76,7 +74,7 @@ def leaders(count: int, series: str, by: str, function: str = "max_over_time") -
     return f"topk({count}, max by ({by}) ({function}({series}[$__range] @ end())))"
 
 
-def failures_by_cause(series: str, **options: Any) -> p.Panel:
+def failures_by_cause(series: str) -> p.Panel:
     return p.bars(
         "Failures by cause",
         "Failed, crashed and timed-out runs by their likeliest cause. Grey ones saw no "
@@ -87,7 +85,6 @@ def failures_by_cause(series: str, **options: Any) -> p.Panel:
             for cause, (text, shade) in CAUSES.items()
         },
         empty="No failures",
-        **options,
     )
 
 

@@ -27,6 +27,9 @@ GPU_DOWN = "instance_gpu:ctest_gpu_down:max"
 TEST_PEAK = "test:ctest_memory_peak_bytes:max"
 TEST_NEED = "test:ctest_memory_need_bytes:max"
 TEST_NEED_BASELINE = "test:ctest_memory_need_bytes:baseline"
+# Only for tests that need a tenth more than the least they did: by how much, and what they need.
+TEST_GROWTH = "test:ctest_memory_need_bytes:growth"
+TEST_GROWN_NEED = "test:ctest_memory_need_bytes:grown"
 
 # A need becomes part of the baseline after this long, which is also how long its alert lasts.
 GROWTH_IS_NEWS_FOR = "1h"
@@ -125,6 +128,7 @@ def _summaries(settings: Settings) -> list[Rule]:
             for memory, metric in [("GPU", gpu), ("RAM", ram)]
         )
 
+    past_needs = f"{TEST_NEED}[{duration(settings.growth_baseline)}]"
     cpu_pressure = select(m.HOST_PRESSURE_SECONDS_TOTAL, 'resource="cpu"')
     return [
         _record(
@@ -144,9 +148,7 @@ def _summaries(settings: Settings) -> list[Rule]:
         ),
         _record(TEST_PEAK, by_test(m.TEST_GPU_MEMORY_PEAK_BYTES, m.TEST_MEMORY_PEAK_BYTES)),
         _record(TEST_NEED, by_test(m.TEST_GPU_MEMORY_NEED_BYTES, m.TEST_MEMORY_NEED_BYTES)),
-        _record(
-            TEST_NEED_BASELINE,
-            f"max_over_time({TEST_NEED}[{duration(settings.growth_baseline)}]"
-            f" offset {GROWTH_IS_NEWS_FOR})",
-        ),
+        _record(TEST_NEED_BASELINE, f"max_over_time({past_needs} offset {GROWTH_IS_NEWS_FOR})"),
+        _record(TEST_GROWTH, f"{TEST_NEED} - min_over_time({past_needs}) > {TEST_NEED} / 11"),
+        _record(TEST_GROWN_NEED, f"{TEST_NEED} and {TEST_GROWTH}"),
     ]

@@ -72,3 +72,8 @@ groups:
       "memory", "RAM", "", "")
   - record: test:ctest_memory_need_bytes:baseline
     expr: max_over_time(test:ctest_memory_need_bytes:max[7d] offset 1h)
+  - record: test:ctest_memory_need_bytes:growth
+    expr: test:ctest_memory_need_bytes:max - min_over_time(test:ctest_memory_need_bytes:max[7d]) > test:ctest_memory_need_bytes:max
+      / 11
+  - record: test:ctest_memory_need_bytes:grown
+    expr: test:ctest_memory_need_bytes:max and test:ctest_memory_need_bytes:growth
