@@ -195,6 +195,15 @@ def test_a_storm_pauses_watching_and_says_so(watching, actor, monkeypatch):
     assert not watching.unwatched
 
 
+def test_a_torrent_of_writes_to_one_file_counts_as_a_storm(watching, actor):
+    test = actor(scratch())
+    watching.add(test)
+    test.do("log := os.open('log', os.O_WRONLY | os.O_CREAT), os.write(log, b'x')")
+    assert not watching.poll().unwatched
+    test.do("sum(os.write(log, b'x') for _ in range(200_000))")
+    assert any("storm" in gap.reason for gap in watching.poll(skip=0.3).unwatched)
+
+
 def test_an_overflowing_queue_is_reported(watching, actor):
     test = actor(scratch())
     watching.add(test)

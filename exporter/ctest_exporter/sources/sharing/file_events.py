@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 
 from ctest_exporter.model.sharing import FilesUnwatched, FilesUsed, FileUse
 from ctest_exporter.sources.sharing import fanotify
-from ctest_exporter.sources.sharing.budget import EVENT_COST, FOLDER_COST, USE_COST, Budget
+from ctest_exporter.sources.sharing.budget import (
+    EVENT_COST,
+    FOLDER_COST,
+    USE_COST,
+    Budget,
+    CallMeter,
+)
 from ctest_exporter.sources.sharing.channels import Channel
 from ctest_exporter.sources.sharing.folders import Folders
 from ctest_exporter.sources.sharing.marks import Marks
@@ -34,6 +40,7 @@ class FileEvents:
         self._family_of = family_of
         self.marks = Marks()
         self._budget = Budget()
+        self._meter = CallMeter()
         self._folders = Folders(self._budget)
         self._emptied = 0.0  # when the kernel's queues last held nothing
         self._paused = False
@@ -47,6 +54,7 @@ class FileEvents:
             if self.marks.add(key, pid):
                 self._folders.forget(self.marks.channels)
                 self._paused = False
+                self._apply_budget(time.monotonic())
         except (FileNotFoundError, ProcessLookupError):
             pass
         except OSError as error:
@@ -70,6 +78,7 @@ class FileEvents:
             reasons.add(_PAUSED if self._paused else _MUTED)
         self._folders.expire(now, self._families)
         found += self._uses(now, reasons)
+        self._budget.charge(self._meter.cost(now, processes if self._folders.any_muted else ()))
         self._apply_budget(now)
         return found + [FilesUnwatched(now, None, reason) for reason in sorted(reasons)]
 
@@ -102,6 +111,7 @@ class FileEvents:
     def _read(self, channel: Channel, traffic: dict[bytes, _Traffic], allowance: int) -> bool:
         """Returns whether the channel's queue is now empty."""
         families: dict[int, int | None] = {}
+        writers = self._meter.writers
         while allowance > 0:
             batch = channel.read()
             if not batch:
@@ -111,6 +121,8 @@ class FileEvents:
                 folder = traffic[handle]
                 folder.count += 1
                 folder.events |= events
+                if events & fanotify.MODIFY:
+                    writers.add(pid)
                 if pid not in families:
                     families[pid] = self._family_of(pid)
                 if (family := families[pid]) is not None:

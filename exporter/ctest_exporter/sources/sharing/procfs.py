@@ -34,6 +34,16 @@ def descriptor_count(pid: int) -> int:
         return 0
 
 
+def reads_and_writes(pid: int) -> tuple[int, int]:
+    """How many such calls the process has made; none if it is gone or hidden."""
+    try:
+        with open(f"/proc/{pid}/io", "rb", buffering=0) as counters:
+            fields = counters.read(256).split()
+    except OSError:
+        return 0, 0
+    return int(fields[5]), int(fields[7])
+
+
 def path_of(fd: int) -> bytes:
     """The path of one of our own descriptors, as its mount namespace spells it."""
     return os.readlink(b"/proc/self/fd/%d" % fd)
