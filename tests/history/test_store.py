@@ -65,6 +65,16 @@ def test_filters(tmp_path, filters, expected):
     assert [run.ended for run in stored(tmp_path, **filters)] == expected
 
 
+def test_a_long_listing_misses_no_tie_and_holds_up_no_checkpoint(tmp_path):
+    runs = [make_run(ended=number // 700) for number in range(1100)]
+    with History.read(store(tmp_path, *runs)) as history:
+        stream = history.stream_runs(limit=1050)
+        first = next(stream)
+        store(tmp_path, make_run())
+        assert (tmp_path / "history.sqlite-wal").stat().st_size == 0
+        assert [first, *stream] == runs[::-1][:1050]
+
+
 def test_an_ambiguous_prefix_finds_no_run(tmp_path):
     with History.read(store(tmp_path, make_run(id="abc1"), make_run(id="abc2"))) as history:
         assert [history.run(prefix) for prefix in ("abc", "", "abd")] == [None] * 3

@@ -58,7 +58,9 @@ def command(
     # One row more than the table holds shows whether any are left out.
     wanted = limit or (None if as_json or as_csv else TABLE_ROWS + 1)
     with History.read(state_dir) as history:
-        runs = history.stream_runs(project, test, outcomes, None, since, until, wanted)
+        runs = history.stream_runs(
+            project, test, outcomes, None, since, until, wanted, with_overlaps=as_json
+        )
         if as_json:
             print_bytes(runs_json(runs))
         elif as_csv:

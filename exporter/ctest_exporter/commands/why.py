@@ -1,6 +1,7 @@
 import difflib
 import heapq
 import re
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -48,12 +49,13 @@ def command(
 
 
 def _explain_last(history: History, project: str | None, as_json: bool) -> None:
-    runs = history.runs(session=_latest_run(history, project).session)
-    failures = [run for run in reversed(runs) if run.outcome in FAILURES]
+    latest = _latest_run(history, project)
+    failures = history.runs(session=latest.session, outcomes=FAILURES)[::-1]
     if as_json:
         print_json([explanation_json(run) for run in failures])
     else:
-        print_text(RULE.join([session_summary(runs), *map(explanation, failures)]))
+        counts = sum(history.tallies(session=latest.session).values(), Counter[str]())
+        print_text(RULE.join([session_summary(latest, counts), *map(explanation, failures)]))
 
 
 def _explain_one(history: History, test: str, project: str | None, as_json: bool) -> None:
@@ -62,9 +64,9 @@ def _explain_one(history: History, test: str, project: str | None, as_json: bool
         print_json(explanation_json(run))
         return
     text = explanation(run)
-    (latest,) = history.runs(project=run.project, test=run.test, limit=1)
-    if run.outcome in FAILURES and latest.outcome == "passed":
-        text += f"\n\nIt has passed since, most recently at {local_time(latest.ended)}."
+    for latest in history.runs(project=run.project, test=run.test, limit=1):
+        if run.outcome in FAILURES and latest.outcome == "passed":
+            text += f"\n\nIt has passed since, most recently at {local_time(latest.ended)}."
     print_text(text)
 
 

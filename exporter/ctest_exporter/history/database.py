@@ -46,8 +46,8 @@ def explained(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    db.execute("BEGIN IMMEDIATE")
+def transaction(db: sqlite3.Connection, writes: bool = True) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
     try:
         yield
         db.commit()
@@ -56,14 +56,12 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 
 
 def open_to_read(path: Path) -> sqlite3.Connection:
-    """The connection sees the store as it was when opened."""
     if _check_files(path):
         # Writers leave their log in place, so without one this is a copy at rest. Were it not
         # called immutable, SQLite would create the log, or fail for want of permission.
         at_rest = not os.path.exists(f"{path}-wal")
         db = _connect(path, "immutable=1" if at_rest else "mode=ro", patience=5)
         with _closed_on_error(db):
-            db.execute("BEGIN")
             if _has_tables(db, path):
                 return db
         db.close()

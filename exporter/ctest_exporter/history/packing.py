@@ -39,12 +39,15 @@ def pack(run: Run, numbers: Mapping[str, int]) -> tuple[bytes, bytes]:
     return _deflate(columns), _deflate(replace(run, overlaps=()))
 
 
-def unpack(overlaps: bytes, details: bytes, names: Mapping[int, str]) -> Run:
+def unpack(overlaps: bytes | None, details: bytes, names: Mapping[int, str]) -> Run:
+    run = _decode_run(_inflate(details))
+    if overlaps is None:
+        return run
     projects, tests, milliseconds, gpus = _decode_overlaps(_inflate(overlaps))
     name = names.__getitem__
     seconds = [count / 1000 for count in milliseconds]
     neighbours = tuple(map(Overlap, map(name, projects), map(name, tests), seconds, gpus))
-    return replace(_decode_run(_inflate(details)), overlaps=neighbours)
+    return replace(run, overlaps=neighbours)
 
 
 def _deflate(value: object) -> bytes:

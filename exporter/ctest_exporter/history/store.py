@@ -1,13 +1,15 @@
 """Every recorded run, each card's load, and what tests are known to need."""
 
+import math
 import sqlite3
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ctest_exporter.history import database, load_table, need_table, run_table
 from ctest_exporter.history.database import FILE_NAME, HistoryError, explained, transaction
 from ctest_exporter.history.pruning import Pruner
+from ctest_exporter.history.run_table import Selection
 from ctest_exporter.model.need import Need, Peaks
 from ctest_exporter.model.run import CardLoad, Run
 
@@ -26,7 +28,7 @@ class History:
 
     @classmethod
     def read(cls, state_dir: Path) -> "History":
-        """The store as it is now; open it again to see later runs. A missing one is empty."""
+        """Never creates or writes anything. A missing store reads as empty."""
         path = state_dir / FILE_NAME
         with explained(path):
             return cls(path, database.open_to_read(path))
@@ -84,7 +86,8 @@ class History:
         limit: int | None = None,
     ) -> list[Run]:
         """Newest ended first. `since` and `until` keep the runs that overlap that span."""
-        return list(self.stream_runs(project, test, outcomes, session, since, until, limit))
+        filters = (project, test, outcomes, session, since, until, limit)
+        return list(self.stream_runs(*filters, with_overlaps=True))
 
     def stream_runs(
         self,
@@ -95,38 +98,28 @@ class History:
         since: float | None = None,
         until: float | None = None,
         limit: int | None = None,
+        *,
+        with_overlaps: bool = False,
     ) -> Iterator[Run]:
-        """The same as `runs`, without holding them all."""
-        where, values = run_table.conditions(project, test, outcomes, session, since, until)
-        index = "session" if session is not None else "test" if test is not None else "end"
-        query = f"""SELECT serial FROM runs INDEXED BY runs_by_{index} WHERE {where}
-            ORDER BY ended DESC, started DESC LIMIT ?"""
+        """Like `runs`, for many. Overlaps take most of the time, so they come only on request."""
+        selection = Selection(project, test, outcomes, session, since, until)
+        most = math.inf if limit is None else limit
         with explained(self.path):
-            serials = self._db.execute(query, (*values, -1 if limit is None else min(limit, 2**62)))
-            yield from run_table.load(self._db, serials)
+            yield from run_table.newest_first(self._db, selection, most, with_overlaps)
 
     def run(self, id_or_prefix: str) -> Run | None:
         """None unless exactly one run's id starts that way."""
-        query = "SELECT serial FROM runs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2"
         if not id_or_prefix or not id_or_prefix.isascii():
             return None
         with explained(self.path):
-            serials = self._db.execute(query, (id_or_prefix,)).fetchall()
-            return next(run_table.load(self._db, serials)) if len(serials) == 1 else None
+            return run_table.with_prefix(self._db, id_or_prefix)
 
     def tallies(
-        self, *, project: str | None = None, since: float | None = None
+        self, *, project: str | None = None, session: str | None = None, since: float | None = None
     ) -> dict[tuple[str, str], Counter[str]]:
         """How often each outcome occurred, by project and test."""
-        where, values = run_table.conditions(project, since=since)
-        query = f"""SELECT test, project, outcome, count(*) FROM runs INDEXED BY runs_by_test
-            WHERE {where} GROUP BY test, project, outcome"""
-        names = run_table.Names(self._db)
-        tallies: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         with explained(self.path):
-            for test, owner, outcome, count in self._db.execute(query, values):
-                tallies[names[owner], names[test]][outcome] = count
-        return dict(tallies)
+            return run_table.tallies(self._db, Selection(project, session=session, since=since))
 
     def test_names(self) -> list[str]:
         query = "SELECT name FROM names WHERE EXISTS (SELECT 1 FROM runs WHERE test = names.id)"

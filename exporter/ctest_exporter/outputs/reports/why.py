@@ -1,7 +1,7 @@
 """A run's stored causes and notes, for a terminal or as JSON."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ctest_exporter.model.run import FAILURES, OUTCOMES, Cause, CauseKind, Outcome, Run
 from ctest_exporter.outputs.reports.terminal import counted, local_time, paragraph
@@ -39,13 +39,11 @@ def explanation(run: Run) -> str:
     return "\n\n".join(blocks)
 
 
-def session_summary(runs: Sequence[Run]) -> str:
-    """`runs` are one ctest's, newest first."""
-    counts = Counter(run.outcome for run in runs)
+def session_summary(latest: Run, counts: Counter[str]) -> str:
     tally = ", ".join(f"{counts[o]:,} {o.replace('_', ' ')}" for o in OUTCOMES if counts[o])
     return (
-        f"The latest ctest ({printable(runs[0].project)}, {local_time(runs[0].ended)})"
-        f" had {counted(len(runs), 'run')}: {tally}."
+        f"The latest ctest ({printable(latest.project)}, {local_time(latest.ended)})"
+        f" had {counted(counts.total(), 'run')}: {tally}."
     )
 
 
