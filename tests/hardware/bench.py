@@ -70,7 +70,7 @@ class Bench:
 
     def torch(self, **options):
         if self.simulator:
-            return self.simulator.workload(**options)
+            return self.simulator.workload(delay=0.2, **options)  # its context comes first
         return [sys.executable, str(HERE / "torch_workload.py"), *flags(options)]
 
     @cached_property

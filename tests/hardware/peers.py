@@ -14,7 +14,7 @@ AGENT, NVITOP, SMI = OBSERVERS
 # Each length of spike has its own size, by which any observer's readings are told apart.
 SPIKE_MIB = {5: 3072, 10: 3584, 20: 4096, 50: 4608, 100: 5120}
 SPIKES_EACH = 20
-SLOWDOWN_PAIRS = 6
+SLOWDOWN_PAIRS = 8
 
 
 def measure(bench, action, names=OBSERVERS):
