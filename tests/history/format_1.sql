@@ -4,6 +4,11 @@ PRAGMA journal_mode = WAL;
 PRAGMA application_id = 1668572536;
 PRAGMA user_version = 1;
 BEGIN TRANSACTION;
+CREATE TABLE bounds (
+        id INTEGER PRIMARY KEY CHECK (id = 1),
+        max_age_seconds REAL NOT NULL,
+        max_bytes REAL NOT NULL
+    );
 CREATE TABLE clock (id INTEGER PRIMARY KEY CHECK (id = 1), believed REAL NOT NULL);
 CREATE TABLE collisions (
         project TEXT NOT NULL,

@@ -71,6 +71,15 @@ def test_a_lowered_bound_shrinks_the_file(tmp_path):
         assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
 
 
+def test_a_guest_keeps_to_the_agents_bounds(history):
+    history.add_runs([make_run(ended=time.time() - days * DAY) for days in (400, 200)])
+    prune(history, Pruner(300 * DAY, GIB, guest=True))
+    assert len(history.runs()) == 1
+    prune(history, Pruner(365 * DAY, GIB))
+    prune(history, Pruner(90 * DAY, GIB, guest=True))
+    assert len(history.runs()) == 1
+
+
 def test_a_clock_step_wipes_nothing(history, monkeypatch):
     now = time.time()
     history.add_runs([make_run("kept", ended=now - 5 * DAY)])

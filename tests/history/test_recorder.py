@@ -134,7 +134,7 @@ def test_a_full_disk_heals_and_loses_nothing(small_disk, start, full_at_start):
 
 
 def test_a_locked_store_keeps_a_bounded_backlog(tmp_path, start, monkeypatch):
-    monkeypatch.setattr(recorder_module, "MAX_QUEUED_RUNS", 5)
+    monkeypatch.setattr(recorder_module, "MAX_QUEUED_BYTES", 4000)
     recorder = start(tmp_path)
     recorder.health(up=True)
     with closing(sqlite3.connect(tmp_path / "history.sqlite")) as db:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from ctest_exporter.history.pruning import Pruner
 from ctest_exporter.history.store import History, HistoryError
 from ctest_exporter.model.need import Peaks
 from ctest_exporter.model.run import CardLoad, Cause, Overlap
@@ -40,6 +41,9 @@ def test_a_store_of_format_1_still_opens(tmp_path):
         assert history.needs("demo")["imported"].gpu_bytes == (GIB,)
         assert history.collisions("demo") == {("hog", "victim")}
         assert history.loads(0, 2e9) == [CardLoad(1.7e9, "0", "Simulated", 80, 60, 90)]
+    with History.write(tmp_path) as history:
+        history.prune(Pruner(86400, GIB))
+        assert [run.test for run in history.runs()] == ["new"]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,13 @@ def command(
     wanted = limit or (None if as_json or as_csv else TABLE_ROWS + 1)
     with History.read(state_dir) as history:
         runs = history.stream_runs(
-            project, test, outcomes, None, since, until, wanted, with_overlaps=as_json
+            project=project,
+            test=test,
+            outcomes=outcomes,
+            since=since,
+            until=until,
+            limit=wanted,
+            with_overlaps=as_json,
         )
         if as_json:
             print_bytes(runs_json(runs))

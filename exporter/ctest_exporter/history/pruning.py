@@ -18,23 +18,29 @@ CATCH_UP_PACE = 2
 
 
 class Pruner:
-    def __init__(self, max_age_seconds: float, max_bytes: float) -> None:
-        self._max_age = max_age_seconds
-        self._max_needs = int(max_bytes // STORE_BYTES_PER_NEED)
-        self._log_bytes = int(min(max_bytes / 4, MAX_LOG_BYTES))
-        self._file_bytes = max_bytes - self._log_bytes
-        # Small stores take small steps, so as not to lose most of their runs in one.
-        self._rows = int(min(max(max_bytes // 2**15, 10), STEP_ROWS))
+    """A guest, such as `profile`, keeps to an agent's bounds if one has ever set them."""
+
+    def __init__(self, max_age_seconds: float, max_bytes: float, guest: bool = False) -> None:
+        self._max_age, self._max_bytes = max_age_seconds, max_bytes
+        self._guest = guest
         self._believed_at = _uptime() - LEAP_AT_START_SECONDS / CATCH_UP_PACE
+
+    @property
+    def _rows(self) -> int:
+        """Small stores take small steps, so as not to lose most of their runs in one."""
+        return int(min(max(self._max_bytes // 2**15, 10), STEP_ROWS))
 
     def step(self, db: sqlite3.Connection) -> bool:
         """Returns whether more may be left to do."""
+        self._share_bounds(db)
         page_bytes = _pragma(db, "page_size")
-        db.execute(f"PRAGMA journal_size_limit = {self._log_bytes // 2}")
-        db.execute(f"PRAGMA wal_autocheckpoint = {self._log_bytes // 2 // page_bytes + 1}")
-        allowed_pages = self._file_bytes // page_bytes
+        log_bytes = int(min(self._max_bytes / 4, MAX_LOG_BYTES))
+        db.execute(f"PRAGMA journal_size_limit = {log_bytes // 2}")
+        db.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // 2 // page_bytes + 1}")
+        allowed_pages = (self._max_bytes - log_bytes) // page_bytes
         with transaction(db):
-            dropped = self._drop_old(db) + self._drop_needs_beyond(db, self._max_needs)
+            dropped = self._drop_old(db)
+            dropped += self._drop_needs_beyond(db, int(self._max_bytes // STORE_BYTES_PER_NEED))
             if _pragma(db, "page_count") - _pragma(db, "freelist_count") > allowed_pages:
                 dropped += self._make_room(db)
             dropped += self._drop_unmentioned(db)
@@ -43,6 +49,14 @@ class Pruner:
             # Only executescript runs this pragma to its end.
             db.executescript(f"PRAGMA incremental_vacuum({min(surplus, STEP_ROWS)})")
         return dropped >= self._rows or surplus > STEP_ROWS
+
+    def _share_bounds(self, db: sqlite3.Connection) -> None:
+        own = (self._max_age, self._max_bytes)
+        stored = db.execute("SELECT max_age_seconds, max_bytes FROM bounds").fetchone()
+        if self._guest:
+            self._max_age, self._max_bytes = stored or own
+        elif stored != own:
+            db.execute("INSERT OR REPLACE INTO bounds VALUES (1, ?, ?)", own)
 
     def _now(self, db: sqlite3.Connection) -> float:
         wall, uptime = time.time(), _uptime()

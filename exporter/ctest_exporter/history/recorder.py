@@ -18,7 +18,7 @@ from ctest_exporter.model.health import Health
 from ctest_exporter.model.need import NeedsKnown
 from ctest_exporter.model.run import CardLoad, Run
 
-MAX_QUEUED_RUNS = 5000
+MAX_QUEUED_BYTES = 32 * 2**20
 MAX_QUEUED_LOADS = 20_000
 BATCH_RUNS = 500
 WRITE_SECONDS = 0.2  # the least time between writes, so that runs share a transaction
@@ -34,12 +34,17 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    def __init__(self, state_dir: Path, max_age_seconds: float, max_bytes: float) -> None:
+    """A `guest` prunes by the bounds that an agent set on this store, if any, not by its own."""
+
+    def __init__(
+        self, state_dir: Path, max_age_seconds: float, max_bytes: float, guest: bool = False
+    ) -> None:
         self.unrecorded = 0  # runs that were dropped
 
         # Shared with the thread, under the lock.
         self._lock = threading.Lock()
         self._runs: deque[Run] = deque()
+        self._queued_bytes = 0
         self._loads: deque[CardLoad] = deque(maxlen=MAX_QUEUED_LOADS)
         self._watched: frozenset[str] = frozenset()
         self._told: set[str] = set()  # the watched projects whose needs are up to date
@@ -51,7 +56,7 @@ class Recorder:
         self._state_dir = state_dir
         self._history: History | None = None
         self._health: Health | None = None
-        self._pruner = Pruner(max_age_seconds, max_bytes)
+        self._pruner = Pruner(max_age_seconds, max_bytes, guest)
         self._idle_seconds = min(max(max_age_seconds / 10, BUSY_PRUNE_SECONDS), IDLE_PRUNE_SECONDS)
         self._prune_at = 0.0
         self._reread_at = 0.0
@@ -64,9 +69,12 @@ class Recorder:
     def record(self, runs: Sequence[Run], loads: Sequence[CardLoad]) -> None:
         if runs or loads:
             with self._lock:
-                accepted = runs[: MAX_QUEUED_RUNS - len(self._runs)]
-                self.unrecorded += len(runs) - len(accepted)
-                self._runs.extend(accepted)
+                for run in runs:
+                    if self._queued_bytes < MAX_QUEUED_BYTES:
+                        self._runs.append(run)
+                        self._queued_bytes += _footprint(run)
+                    else:
+                        self.unrecorded += 1
                 self._loads.extend(loads)
             self._wake.set()
 
@@ -92,12 +100,14 @@ class Recorder:
 
     def _work(self) -> None:
         while not self._closing.is_set():
+            started = time.monotonic()
             if self._attempt():
                 self._rest()
             else:
                 self._share_needs_read_only()
-                locked = self._locked_since < math.inf
-                self._closing.wait(WRITE_SECONDS if locked else RETRY_SECONDS)
+                # Opening checks the store, which can be slow, and a fault may last for days.
+                pause = RETRY_SECONDS + min((time.monotonic() - started) * 20, 5)
+                self._closing.wait(WRITE_SECONDS if self._locked_since < math.inf else pause)
         # A second try outlasts another writer's transaction.
         if not self._attempt():
             self._attempt()
@@ -141,6 +151,7 @@ class Recorder:
             return False
         except Exception as error:
             self._report(False, str(error) if isinstance(error, HistoryError) else repr(error))
+            self._locked_since = math.inf
             self._disconnect()
             return False
         self._locked_since = math.inf
@@ -155,7 +166,7 @@ class Recorder:
             self._write(history, batch)
             with self._lock:
                 for _ in batch:
-                    self._runs.popleft()
+                    self._queued_bytes -= _footprint(self._runs.popleft())
             self._prune_at = min(self._prune_at, time.monotonic() + BUSY_PRUNE_SECONDS)
         with self._lock:
             loads = list(self._loads)
@@ -221,3 +232,9 @@ class Recorder:
         if self._history:
             self._history.close()
             self._history = None
+
+
+def _footprint(run: Run) -> int:
+    """Roughly the memory that a queued run takes."""
+    readings = len(run.memory_timeline) + sum(len(use.timeline) for use in run.gpus)
+    return 800 + 100 * (len(run.overlaps) + readings)

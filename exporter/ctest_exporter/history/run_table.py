@@ -116,7 +116,7 @@ class Selection(Struct, frozen=True):
 
 
 def newest_first(
-    db: sqlite3.Connection, selection: Selection, limit: float, with_overlaps: bool
+    db: sqlite3.Connection, selection: Selection, limit: int | None, with_overlaps: bool
 ) -> Iterator[Run]:
     """A page at a time: a reader that paused in a transaction would let the log grow unbounded."""
     source, values = selection.sql("runs_by_end")
@@ -124,15 +124,16 @@ def newest_first(
         AND ended <= ? AND (ended, started, serial) < (?, ?, ?)
         ORDER BY ended DESC, started DESC, serial DESC LIMIT ?"""
     last = (math.inf, 0, 0)
-    while limit > 0:
+    left = math.inf if limit is None else limit
+    while left > 0:
         with transaction(db, writes=False):
-            keys = db.execute(query, (*values, last[0], *last, min(limit, PAGE_RUNS))).fetchall()
+            keys = db.execute(query, (*values, last[0], *last, min(left, PAGE_RUNS))).fetchall()
             names = _Names(db)
             page = [_load(db, serial, names, with_overlaps) for _, _, serial in keys]
         yield from page
         if len(page) < PAGE_RUNS:
             return
-        last, limit = keys[-1], limit - PAGE_RUNS
+        last, left = keys[-1], left - PAGE_RUNS
 
 
 def with_prefix(db: sqlite3.Connection, prefix: str) -> Run | None:

@@ -58,6 +58,12 @@ STATEMENTS = (
     "CREATE INDEX collisions_by_use ON collisions (last_run)",
     # One row: the latest time that pruning has believed.
     "CREATE TABLE clock (id INTEGER PRIMARY KEY CHECK (id = 1), believed REAL NOT NULL)",
+    # One row: the bounds that an agent last set, for writers that have none of their own.
+    """CREATE TABLE bounds (
+        id INTEGER PRIMARY KEY CHECK (id = 1),
+        max_age_seconds REAL NOT NULL,
+        max_bytes REAL NOT NULL
+    )""",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
 )

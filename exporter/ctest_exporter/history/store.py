@@ -1,10 +1,10 @@
 """Every recorded run, each card's load, and what tests are known to need."""
 
-import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ctest_exporter.history import database, load_table, need_table, run_table
 from ctest_exporter.history.database import FILE_NAME, HistoryError, explained, transaction
@@ -86,26 +86,16 @@ class History:
         limit: int | None = None,
     ) -> list[Run]:
         """Newest ended first. `since` and `until` keep the runs that overlap that span."""
-        filters = (project, test, outcomes, session, since, until, limit)
-        return list(self.stream_runs(*filters, with_overlaps=True))
+        selection = Selection(project, test, outcomes, session, since, until)
+        with explained(self.path):
+            return list(run_table.newest_first(self._db, selection, limit, with_overlaps=True))
 
     def stream_runs(
-        self,
-        project: str | None = None,
-        test: str | None = None,
-        outcomes: Sequence[str] = (),
-        session: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        limit: int | None = None,
-        *,
-        with_overlaps: bool = False,
+        self, *, limit: int | None = None, with_overlaps: bool = False, **filters: Any
     ) -> Iterator[Run]:
         """Like `runs`, for many. Overlaps take most of the time, so they come only on request."""
-        selection = Selection(project, test, outcomes, session, since, until)
-        most = math.inf if limit is None else limit
         with explained(self.path):
-            yield from run_table.newest_first(self._db, selection, most, with_overlaps)
+            yield from run_table.newest_first(self._db, Selection(**filters), limit, with_overlaps)
 
     def run(self, id_or_prefix: str) -> Run | None:
         """None unless exactly one run's id starts that way."""
