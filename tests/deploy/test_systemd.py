@@ -9,7 +9,7 @@ import pytest
 from tests.deploy import unit
 from tests.support.gpu import SimulatedGpus
 from tests.support.suite import Suite
-from tests.support.tools import GIB, REPOSITORY, free_port, require, require_root, wait_for
+from tests.support.tools import GIB, REPOSITORY, free_port, require, require_root
 
 AGENT_UID, CI_UID = 61001, 61002
 AS_CI_USER = ["setpriv", f"--reuid={CI_UID}", f"--regid={CI_UID}", "--clear-groups"]
@@ -76,8 +76,7 @@ def in_container(folder):
 
 
 def test_under_the_unit_the_agent_sees_everything_in_a_container(tmp_path, start_unit):
-    gpus = SimulatedGpus(tmp_path / "gpus", capacities=[80 * GIB])
-    os.chown(tmp_path / "gpus", AGENT_UID, AGENT_UID)
+    gpus = SimulatedGpus(tmp_path / "state/gpus", capacities=[80 * GIB])  # it needs to write
     agent = start_unit(env=gpus.env)
     status = Path(f"/proc/{agent.process.pid}/status").read_text()
     assert f"Uid:\t{AGENT_UID}\t" in status
@@ -96,6 +95,7 @@ def test_under_the_unit_the_agent_sees_everything_in_a_container(tmp_path, start
     assert runs["holder"]["disk_written_bytes"] is not None
     sources = agent.scrape().by("source", "ctest_exporter_source_up")
     assert {"process_events", "exit_accounting", "file_events", "ports", "gpu"} <= sources.keys()
+    del sources["test_files"]  # any other ctest on the host can spoil it
     assert all(sources.values()), agent.log
 
     # The interpreter may lie in root's home, so the reader drops root only once it has loaded.
@@ -114,15 +114,26 @@ ctest_exporter.commands.main.main()
 
 
 @pytest.mark.parametrize(
-    ("capability", "source"),
-    [
-        ("NET_ADMIN", "exit_accounting"),
-        ("SYS_ADMIN", "file_events"),
-        ("SYS_PTRACE", "process_access"),
-        ("DAC_READ_SEARCH", "process_access"),
-    ],
+    ("capability", "source"), [("NET_ADMIN", "exit_accounting"), ("SYS_ADMIN", "file_events")]
 )
-def test_each_capability_is_needed(start_unit, capability, source):
+def test_a_source_is_down_without_its_capability(start_unit, capability, source):
     assert capability in unit.capabilities()
-    agent = start_unit(without=[capability])
-    wait_for(lambda: agent.scrape().value("ctest_exporter_source_up", source=source) == 0)
+    start_unit(without=[capability]).wait_for_value("ctest_exporter_source_up", 0, source=source)
+
+
+@pytest.mark.parametrize("without", [[], ["SYS_PTRACE"], ["DAC_READ_SEARCH"]])
+def test_another_users_descriptors_take_both_capabilities(tmp_path, without):
+    require_root()
+    with subprocess.Popen(
+        [*AS_CI_USER, "sh", "-c", "echo; read _"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as other:
+        other.stdout.readline()
+        look = [*unit.sandbox(AGENT_UID, tmp_path, without), "readlink", "-v"]
+        result = subprocess.run([*look, f"/proc/{other.pid}/fd/0"], capture_output=True)
+    assert b"Permission denied" in result.stderr if without else b"pipe:" in result.stdout
+
+
+def test_the_unit_blocks_what_its_capabilities_would_otherwise_allow():
+    require("systemd-analyze")
+    assert unit.capabilities() == unit.capabilities("CapabilityBoundingSet")
+    assert not {"mount", "setns", "ptrace", "process_vm_writev", "bpf"} & unit.allowed_calls()

@@ -60,11 +60,11 @@ def sandbox(uid, state_dir, without=()):
     return [
         *("unshare", "--mount", "--ipc", "sh", "-ec", read_only, state_dir, *settings()["UMask"]),
         *("nice", "-n", *settings()["Nice"]),
+        *(sys.executable, "-I", __file__, ",".join(sorted(allowed_calls()))),
         *("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", "--no-new-privs"),
         f"--bounding-set={granted('CapabilityBoundingSet')}",
         f"--inh-caps={granted('AmbientCapabilities')}",
         f"--ambient-caps={granted('AmbientCapabilities')}",
-        *(sys.executable, "-I", __file__, ",".join(sorted(allowed_calls()))),
     ]
 
 
@@ -82,4 +82,4 @@ def _allow_only(calls):
 
 if __name__ == "__main__":
     _allow_only(sys.argv[1].split(","))
-    os.execv(sys.argv[2], sys.argv[2:])
+    os.execvp(sys.argv[2], sys.argv[2:])

@@ -56,7 +56,7 @@ class Stack:
             return self.output.count("http://") == count
 
         wait_for(announced, "the services")
-        return psutil.Process(self.process.pid).children(recursive=True)
+        return psutil.Process(self.process.pid).children()
 
     def api(self, path):
         url = f"http://127.0.0.1:{self.ports['prometheus']}/api/v1/{path}"

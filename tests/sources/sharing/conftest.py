@@ -76,9 +76,9 @@ class Watching:
     def poll(self, skip=0.0):
         """Reads all that is queued, `skip` seconds later by the watcher's clock."""
         self.skipped += skip
-        self.found = []
+        self.found, now = [], time.monotonic() + self.skipped
         for _ in range(12):
-            self.found += self.watcher.poll(time.monotonic() + self.skipped, self.families)
+            self.found += self.watcher.poll(now, self.families)
         self.unwatched = [found for found in self.found if isinstance(found, FilesUnwatched)]
         return self
 

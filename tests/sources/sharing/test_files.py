@@ -155,6 +155,17 @@ def test_other_processes_are_not_reported(watching, actor, tmp_path):
     assert [use.path for batch in batches for use in batch.uses] == [f"{tmp_path}/ours"]
 
 
+def test_a_process_that_is_recognised_one_poll_late_is_still_reported(watching, actor):
+    test = actor(scratch())
+    watching.watcher.watch(1, test.pid)
+    test.do("write('early')")
+    written = time.monotonic()
+    watching.watcher.poll(written, {})
+    watching.families[test.pid] = test.pid
+    assert watching.poll().actions(test, "") == {("early", "wrote")}
+    assert watching.found[0].since < written
+
+
 def test_a_use_lies_within_its_span_and_outlives_the_process(watching, actor):
     test = actor(scratch())
     watching.add(test)

@@ -9,19 +9,18 @@ from ctest_exporter.model.sharing import FilesUnwatched, FilesUsed, FileUse
 from ctest_exporter.sources.sharing import fanotify
 from ctest_exporter.sources.sharing.budget import (
     EVENT_COST,
-    FOLDER_COST,
     USE_COST,
     Budget,
     CallMeter,
 )
-from ctest_exporter.sources.sharing.channels import Channel
+from ctest_exporter.sources.sharing.channels import Channel, Event
 from ctest_exporter.sources.sharing.folders import Folders
 from ctest_exporter.sources.sharing.marks import Marks
 
-# Beyond this, in the budget's units, events wait in the kernel for the next poll.
-_WORK_PER_POLL = 20_000
+_EVENTS_PER_POLL = 2_000  # the rest wait in the kernel
 
 _LOST = "some file events were lost"
+_LATE = "file events came faster than they could be read"
 _MUTED = "a very busy folder was not watched, to keep the host fast"
 _PAUSED = "files were not watched during a storm of file activity, to keep the host fast"
 
@@ -43,6 +42,9 @@ class FileEvents:
         self._meter = CallMeter()
         self._folders = Folders(self._budget)
         self._emptied = 0.0  # when the kernel's queues last held nothing
+        # A test can use a file before its start is known, so unclaimed events get a second look.
+        self._strangers: dict[Channel, dict[int, list[Event]]] = {}
+        self._strangers_since = 0.0
         self._paused = False
         self._families: set[int] = set()
         self._out_of_reach: dict[int, str] = {}
@@ -89,12 +91,16 @@ class FileEvents:
         since, emptied = min(self._emptied, now), True
         uses: dict[int, set[FileUse]] = defaultdict(set)
         channels = self.marks.channels
+        earlier, self._strangers = self._strangers, {}
+        late: set[int] = set()
         for channel in channels:
             traffic: dict[bytes, _Traffic] = defaultdict(_Traffic)
+            late |= self._claim(earlier.get(channel, {}), traffic)
             try:
-                emptied &= self._read(channel, traffic, _WORK_PER_POLL // len(channels))
+                emptied &= self._read(channel, traffic, _EVENTS_PER_POLL // len(channels))
             except OSError:  # the kernel could not open an event's file
                 reasons.add(_LOST)
+            self._claim(self._strangers[channel], traffic)
             for handle, folder in traffic.items():
                 key = (channel, handle)
                 if folder.events & fanotify.OVERFLOW:
@@ -104,33 +110,48 @@ class FileEvents:
                         uses[family].add(use)
                 if not self._paused:
                     self._folders.count(now, key, folder.count, folder.events, self._families)
+        found = [
+            FilesUsed(self._strangers_since if family in late else since, now, family, tuple(used))
+            for family, used in uses.items()
+        ]
+        self._strangers_since = since
         if emptied:
             self._emptied = now
-        return [FilesUsed(since, now, family, tuple(used)) for family, used in uses.items()]
+        else:
+            reasons.add(_LATE)
+        return found
 
     def _read(self, channel: Channel, traffic: dict[bytes, _Traffic], allowance: int) -> bool:
         """Returns whether the channel's queue is now empty."""
-        families: dict[int, int | None] = {}
+        by_pid = self._strangers[channel] = defaultdict(list)
         writers = self._meter.writers
         while allowance > 0:
             batch = channel.read()
             if not batch:
                 return True
-            cost, folders_before = len(batch) * EVENT_COST, len(traffic)
-            for events, pid, handle, name in batch:
+            self._budget.charge(len(batch) * EVENT_COST)
+            allowance -= len(batch)
+            for event in batch:
+                events, pid, handle, _ = event
+                by_pid[pid].append(event)
                 folder = traffic[handle]
                 folder.count += 1
                 folder.events |= events
                 if events & fanotify.MODIFY:
                     writers.add(pid)
-                if pid not in families:
-                    families[pid] = self._family_of(pid)
-                if (family := families[pid]) is not None:
-                    folder.by_tests[family, name] = folder.by_tests.get((family, name), 0) | events
-                    cost += USE_COST
-            self._budget.charge(cost)
-            allowance -= cost + (len(traffic) - folders_before) * FOLDER_COST
         return False
+
+    def _claim(self, by_pid: dict[int, list[Event]], traffic: dict[bytes, _Traffic]) -> set[int]:
+        """Moves the events of tests into `traffic`. Returns their families."""
+        families = set()
+        for pid in list(by_pid):
+            if (family := self._family_of(pid)) is not None:
+                families.add(family)
+                self._budget.charge(len(by_pid[pid]) * USE_COST)
+                for events, _, handle, name in by_pid.pop(pid):
+                    files = traffic[handle].by_tests
+                    files[family, name] = files.get((family, name), 0) | events
+        return families
 
     def _apply_budget(self, now: float) -> None:
         self._budget.settle(now)

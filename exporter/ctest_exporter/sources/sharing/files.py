@@ -40,8 +40,11 @@ class FileWatcher:
         self, now: float, processes: Mapping[int, int]
     ) -> list[FilesUsed | FilesUnwatched | Health]:
         """`now` is `time.monotonic()`, and `processes` maps live test PIDs to families."""
-        health, self._unreported = self._unreported, []
-        return [*health, *self._source.poll(now, processes)]
+        # Stays set if the poll raises, so that the next good one says that all is well again.
+        health, self._unreported = self._unreported, [self.health]
+        found = self._source.poll(now, processes)
+        self._unreported = []
+        return [*health, *found]
 
     def close(self) -> None:
         self._source.close()

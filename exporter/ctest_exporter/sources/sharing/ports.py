@@ -12,7 +12,9 @@ from ctest_exporter.sources.sharing import procfs
 from ctest_exporter.sources.sharing.sockets import SocketTables
 
 # A process's descriptors are read when their number changes, and this often in any case.
-_RESCAN_SECONDS = 5.0
+_RESCAN_SECONDS = 8.0
+# The longer their number has stood still, the less often it is checked, down to this.
+_COUNT_SECONDS = 0.35
 # A socket may bind long after it was made. It is looked up ever less often, down to this.
 _LOOKUP_SECONDS = 4.0
 _DESCRIPTORS_PER_POLL = 1_000
@@ -24,7 +26,8 @@ _REST_PER_LOOKUP_SECOND = 300
 
 @dataclass(slots=True)
 class _Process:
-    scanned: float
+    scanned: float = 0.0
+    changed: float = 0.0
     rests_until: float = 0.0
     descriptors: int = -1
     network: int = 0
@@ -76,7 +79,7 @@ class PortWatcher:
         changed = False
         if known.keys() != pids.keys():
             changed = any(known[pid].sockets for pid in known.keys() - pids.keys())
-            known = self._processes = {pid: known.get(pid) or _Process(0.0) for pid in pids}
+            known = self._processes = {pid: known.get(pid) or _Process() for pid in pids}
         allowance = _DESCRIPTORS_WHEN_URGENT if urgent else _DESCRIPTORS_PER_POLL
         for pid, process in known.items():
             if allowance <= 0:
@@ -84,10 +87,13 @@ class PortWatcher:
             if now < process.rests_until and not urgent:
                 continue
             count = procfs.descriptor_count(pid)
-            if urgent or count != process.descriptors or now >= process.scanned + _RESCAN_SECONDS:
+            if count != process.descriptors:
+                process.changed = now
+            process.rests_until = now + min((now - process.changed) / 10, _COUNT_SECONDS)
+            if urgent or process.changed == now or now >= process.scanned + _RESCAN_SECONDS:
                 allowance -= count + 5
                 process.descriptors, process.scanned = count, now
-                process.rests_until = now + count * _REST_SECONDS_PER_DESCRIPTOR
+                process.rests_until += count * _REST_SECONDS_PER_DESCRIPTOR
                 changed |= self._scan(now, pid, process)
         if changed:
             used = {process.network for process in known.values() if process.sockets}
