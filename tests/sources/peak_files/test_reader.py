@@ -58,6 +58,12 @@ def test_a_resource_log_as_people_save_it(saved):
     assert read(saved) == LOGGED
 
 
+@pytest.mark.parametrize("separator", ":,;| ")
+def test_a_name_may_hold_the_separator(separator):
+    name = "Case<int, float>::a||b;  c"
+    assert read(separator.join([name, "1", "2", "3"])) == {("", name): Peaks((MIB,))}
+
+
 def test_a_reading_below_zero_is_passed_over_by_line():
     assert reader.read_peaks(io.BytesIO(f"{LOG}quick:-312:0:0\n".encode())) == (LOGGED, ["line 4"])
 

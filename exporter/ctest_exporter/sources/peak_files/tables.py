@@ -38,7 +38,7 @@ def table_entries(text: str) -> list[Entry]:
     return _paddle_entries(text)
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, separator: str, trim: bool = False) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and cells, for the rows that hold anything."""
     lines = io.StringIO(text, newline="")
     if separator in ": ":
@@ -46,7 +46,7 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         split = (line.strip().split(separator) for line in lines)
         yield from (row for row in enumerate(split, 1) if any(row[1]))
         return
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=trim)
     line = 1
     try:
         for cells in reader:
@@ -69,7 +69,7 @@ def _our_entries(text: str, separator: str, header_line: int, header: list[str])
     if repeated := [column for column in header if column and header.count(column) > 1]:
         raise BadFile(f"line {header_line}: the column {repeated[0]} is given twice")
     needed = 1 + max(header.index(column) for column in {"test", *PEAK_COLUMNS} if column in header)
-    rows = [row for row in _rows(text, separator) if row[0] > header_line]
+    rows = [row for row in _rows(text, separator, trim=True) if row[0] > header_line]
     decimal_comma = separator != "," and any(
         re.fullmatch(r"[\d.]+,(\d{1,2}|\d{4,})", cell) for _, cells in rows for cell in cells
     )
@@ -145,7 +145,9 @@ def _paddle_entry(place: str, cells: list[str], separator: str) -> Entry:
         cells = " ".join(cells).rsplit(None, 3)
     elif separator != ":":
         # A spreadsheet may add empty columns, whereas between colons they are part of a name.
-        cells = [cell for cell in cells if cell.strip()]
+        filled = [index for index, cell in enumerate(cells) if cell.strip()]
+        name_cells = cells[filled[0] : filled[-4] + 1] if len(filled) > 3 else []
+        cells = name_cells + [cells[index] for index in filled[-3:]]
     if len(cells) < 4:
         raise ValueError(f"expected {PADDLE_FORM}")
     *parts, memory, bus, cores = cells
