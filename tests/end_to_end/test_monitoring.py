@@ -156,13 +156,13 @@ def test_every_dashboard_query_returns_data(stack, overrun, tmp_path):
 
 
 def test_counts_equal_ctests_across_a_restart_of_prometheus(stack, tmp_path):
-    suite = Suite(tmp_path)
-    suite.add("passes", "true").add("fails", "false").add("crashes", "sh", "-c", "kill -SEGV $$")
+    suite = Suite(tmp_path).add("passes", "sleep", "0.5").add("fails", "false")
+    suite.add("crashes", "sh", "-c", "kill -SEGV $$")
     verdicts = suite.run() + suite.run()
     wait_until_counted(stack, suite, verdicts)
     stack.prometheus.stop()
     verdicts += suite.run()
     stack.prometheus.start()
-    verdicts += suite.run("-R", "fails")
+    verdicts += suite.run("-E", "crashes")
     wait_until_counted(stack, suite, verdicts)
     assert counted(stack, suite) == collections.Counter(verdicts)

@@ -65,9 +65,9 @@ def _cards(select: Selector) -> p.Panel:
 
 
 def _readings(select: Selector) -> list[p.Panel]:
-    def per_card(title: str, description: str, unit: str, series: str) -> p.Panel:
+    def per_card(title: str, description: str, unit: str, series: str, **axis: Any) -> p.Panel:
         line = p.Series(f"avg_over_time({series}[$__rate_interval])", "GPU {{gpu}}")
-        return p.chart(title, description, unit, line, points=120, empty="No card")
+        return p.chart(title, description, unit, line, points=120, empty="No card", **axis)
 
     return [
         per_card(
@@ -75,6 +75,7 @@ def _readings(select: Selector) -> list[p.Panel]:
             "Share of time that a kernel ran.",
             "percentunit",
             select(m.GPU_UTILIZATION_RATIO),
+            max=1,
         ),
         per_card("Temperature", "Of the core.", "celsius", select(m.GPU_TEMPERATURE_CELSIUS)),
         per_card("Power", "Mean draw in each step.", "watt", select(m.GPU_POWER_WATTS)),

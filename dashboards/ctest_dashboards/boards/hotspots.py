@@ -103,7 +103,7 @@ def _pressure(settings: Settings) -> p.Panel:
         "Time spent waiting for a CPU, RAM or disk",
         "Share of time that some task on the host was stalled. CPU waits cause timeouts.",
         "percentunit",
-        p.Series(f"rate({stalled}[$__rate_interval])", "{{resource}}"),
+        p.Series(f"clamp_max(rate({stalled}[$__rate_interval]), 1)", "{{resource}}"),
         custom={"fillOpacity": 15, "axisSoftMax": 0.1},
         by_name={
             name: {"displayName": text, **p.color(shade)}

@@ -37,7 +37,7 @@ SHARE_OF_CAPACITY = {
 _TEST = {"project": "project", "test": "test"}
 TEST_COLUMNS = [
     p.Label("Test", "test", {"links": [row_link("test", **_TEST)]}),
-    p.Label("Project", "project", p.width(90)),
+    p.Label("Project", "project", p.width(130)),
 ]
 CAUSE_COLUMN = p.Label(
     "Cause", "cause", {**p.named_values(CAUSES), **p.COLORED_TEXT, **p.width(160)}

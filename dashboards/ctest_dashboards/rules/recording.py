@@ -140,7 +140,7 @@ def _summaries(settings: Settings) -> list[Rule]:
             f"max without (pool) ({highest(m.HOST_MEMORY_DEMAND_BYTES)}"
             f" / {highest(m.HOST_MEMORY_CAPACITY_BYTES)})",
         ),
-        _record(HOST_CPU_PRESSURE_RATIO, f"rate({cpu_pressure}[{window}])"),
+        _record(HOST_CPU_PRESSURE_RATIO, f"clamp_max(rate({cpu_pressure}[{window}]), 1)"),
         _record(
             GPU_DOWN,
             f"1 - min_over_time({select(m.GPU_UP)}[{window}]) > 0"

@@ -58,7 +58,7 @@ groups:
   - record: instance:ctest_host_memory_demand_ratio:max
     expr: max without (pool) (max_over_time(ctest_host_memory_demand_bytes[6m]) / max_over_time(ctest_host_memory_capacity_bytes[6m]))
   - record: instance:ctest_host_cpu_pressure_ratio:avg
-    expr: rate(ctest_host_pressure_seconds_total{resource="cpu"}[6m])
+    expr: clamp_max(rate(ctest_host_pressure_seconds_total{resource="cpu"}[6m]), 1)
   - record: instance_gpu:ctest_gpu_down:max
     expr: 1 - min_over_time(ctest_gpu_up[6m]) > 0 unless ignoring (gpu) max_over_time(ctest_exporter_gpus_released[6m])
       == 1
