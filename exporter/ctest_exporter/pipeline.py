@@ -19,6 +19,7 @@ from ctest_exporter.outputs.health import describe
 from ctest_exporter.outputs.metrics.ledger import Ledger
 from ctest_exporter.outputs.metrics.snapshot import AgentState, take_snapshot
 from ctest_exporter.sources.hub import Sources, SourceSettings
+from ctest_exporter.sources.processes.priority import wake_promptly
 from ctest_exporter.tracking import present
 from ctest_exporter.tracking.tracker import Tracker
 
@@ -39,6 +40,7 @@ class Settings:
     max_tests: int = 1000
     history_max_age: float = 90 * 86400.0
     history_max_bytes: float = 2**30
+    is_guest: bool = False  # follow the history bounds that a daemon last set, if any
 
 
 class Pipeline:
@@ -51,10 +53,14 @@ class Pipeline:
         # A test that lives a millisecond cannot wait 5 ms for a scrape to yield the interpreter.
         sys.setswitchinterval(0.0005)
         self.sources = Sources(settings.sources)
+        wake_promptly()
         self._tracker = Tracker(settings.peak_window, self.sources.processes.family_of)
         self._ledger = Ledger(settings.retention, settings.max_tests)
         self._recorder = Recorder(
-            settings.sources.state_dir, settings.history_max_age, settings.history_max_bytes
+            settings.sources.state_dir,
+            settings.history_max_age,
+            settings.history_max_bytes,
+            guest=settings.is_guest,
         )
         self._on_record = on_record
         self._lock = threading.Lock()

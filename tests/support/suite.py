@@ -8,7 +8,7 @@ import uuid
 from tests.support.tools import cmake_tool
 
 RESULT_LINE = re.compile(
-    r"Test +#\d+: (.*?) \.*(?: +|\*\*\*)(Passed|Failed|Exception|Timeout|Skipped|Not Run)"
+    r"Test +#\d+: (.*?) \.+(?: +|[\w ]*\*\*\*)(Passed|Failed|Exception|Timeout|Skipped|Not Run)"
 )
 OUTCOMES = {"Exception": "crashed", "Not Run": "not_run"}
 

@@ -46,7 +46,7 @@ def command(out: Path, state_dir: Path, ctest: tuple[str, ...]) -> None:
         runs.extend(new_runs)
         loads.extend(new_loads)
 
-    settings = Settings(SourceSettings(state_dir, only_below=os.getpid()))
+    settings = Settings(SourceSettings(state_dir, only_below=os.getpid()), is_guest=True)
     with contextlib.closing(Pipeline(settings, keep)) as pipeline:
         pipeline.warm_up(patience=20.0)
         status = _run(ctest, pipeline)

@@ -87,7 +87,7 @@ class Attempt:
     def note_image(self, image: Image | None) -> None:
         if image and not any(self.images):
             self.looks_like_test = image.output_pipe is not None
-        if not self.candidates and len(self.images) < _MAX_IMAGES:
+        if not self.key and len(self.images) < _MAX_IMAGES:
             self.images.append(image)
             self.candidates = None
 

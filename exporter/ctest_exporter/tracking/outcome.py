@@ -66,12 +66,14 @@ def _timed_out(
     block: Block, test: DeclaredTest | None, status: int | None, limit: TimeLimit
 ) -> bool:
     killed = signal_name(status) == "SIGKILL"
+    # A test that exited well can still time out, if a survivor holds its output open.
+    cut_short = killed or status is None or contradicts(block, test, status)
     own = number(test, "TIMEOUT") if test else None
     seconds = limit.seconds if own is None else own
     after_match = number(test, "TIMEOUT_AFTER_MATCH") if test else None
     # The OOM killer sends SIGKILL too, so the time must fit as well.
     for allowed in filter(None, (seconds, after_match if killed else None)):
-        slack = min(_TIMER_SLACK, allowed / 2) if killed else 0.02
+        slack = min(_TIMER_SLACK, allowed / 2) if cut_short else 0.02
         if block.seconds >= allowed - slack:
             return True
     if own is None and (limit.hidden or not test) and killed:

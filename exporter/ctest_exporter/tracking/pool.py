@@ -14,6 +14,7 @@ Claims = dict[Attempt, int]
 _OUTSIDE_SECONDS = 0.5
 # A test that is refused memory takes a moment to report it and exit.
 _RECENT_SECONDS = 10.0
+_SAMPLING_LAG = 0.2
 _MAX_MOMENTS = 2000
 
 
@@ -25,6 +26,15 @@ class Moment(NamedTuple):
 
     def others_bytes(self, attempt: Attempt) -> int:
         return sum(self.held.values()) - self.held.get(attempt, 0) + self.outside_bytes
+
+    def among_rivals_of(self, attempt: Attempt) -> "Moment":
+        """Tests that began after the attempt's end, or ended before its start, are no rivals."""
+        held = {
+            other: size
+            for other, size in self.held.items()
+            if other.started < attempt.ended and (other.ended > attempt.started or other.lingered)
+        }
+        return self._replace(held=held)
 
 
 class Pool:
@@ -71,12 +81,15 @@ class Pool:
         since = max(attempt.started, attempt.ended - _RECENT_SECONDS)
         moments = []
         for moment in reversed(self._moments):
-            if moment.at <= attempt.ended:
+            if moment.at <= attempt.ended + _SAMPLING_LAG:
                 moments.append(moment)
                 if moment.at <= since:
                     break
         present = [moment for moment in moments if attempt in moment.held]
-        return max(present or moments, key=lambda m: m.others_bytes(attempt), default=None)
+        if attempt.ended - attempt.started < _SAMPLING_LAG or not present:
+            present = moments
+        candidates = (moment.among_rivals_of(attempt) for moment in present)
+        return max(candidates, key=lambda moment: moment.others_bytes(attempt), default=None)
 
     def add_unseen_claim(self, attempt: Attempt, moment: Moment, need_bytes: int) -> None:
         """For a test that was refused memory before it could be named, or even seen."""

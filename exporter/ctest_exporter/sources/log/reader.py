@@ -23,6 +23,8 @@ _INTERVAL = 0.1
 _MAX_MARKS = 80_000
 # A child that redirects its output does not look like a test, but may be one.
 _PATIENCE = 0.5
+# A test can be refused memory or a port, and end, before a sample has shown who holds it.
+_EVIDENCE_SECONDS = 0.2
 _CONFIGURATION = re.compile(rb"(?:^|\0)CMAKE_CONFIG_TYPE=([^\0]*)")
 
 
@@ -116,5 +118,8 @@ class SessionReader(threading.Thread):
         return self._offset > start
 
     def _report(self, at: float, final: bool) -> None:
-        self._emit(LogRead(at, self._session, tuple(split_blocks(self._marks)), final))
+        blocks = tuple(split_blocks(self._marks))
         self._marks.clear()
+        if any(block.symptoms for block in blocks):
+            self._abandoned.wait(_EVIDENCE_SECONDS)
+        self._emit(LogRead(at, self._session, blocks, final))

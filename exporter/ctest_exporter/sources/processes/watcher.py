@@ -177,7 +177,7 @@ class ProcessWatcher:
         image = procfs.image(family.root)
         self._seen.append(RootExecuted(family.number, image))
         if image:
-            family.sighted = True
+            family.sighted = bool(image.environment)  # empty in the middle of an exec
             family.output_pipe = family.output_pipe or image.output_pipe
             self._listener.child_seen(family.session, image.environment, bool(image.output_pipe))
 

@@ -32,6 +32,7 @@ class Namer:
         # An image that is read late may be the next one's, and then two are equal.
         saw_original = every_exec_seen and len(command_lines) == len(images)
         missed_original = every_exec_seen and not saw_original
+        fewest: list[DeclaredTest] = []
         for image in filter(None, images):
             environment = _parse_environment(image.environment)
             matches = self._find(image.argv, environment)
@@ -42,9 +43,13 @@ class Namer:
                 # Such a wrapper may have exec'd the very command that another test declares.
                 is_binary = self._index.is_binary
                 matches = [m for m in matches if m.disguised or not is_binary(m.program)]
-            if matches:
-                return self._narrow(matches, image, environment)
-        return []
+            tests = self._narrow(matches, image, environment)
+            # A later image can only choose among the tests that an earlier one allowed.
+            allowed = {test.index for test in fewest or tests}
+            fewest = [test for test in tests if test.index in allowed] or fewest
+            if len(fewest) == 1:
+                break
+        return fewest
 
     def _find(self, argv: tuple[bytes, ...], environment: dict[bytes, bytes]) -> list[Match]:
         extra = self._invocation.extra_arguments
