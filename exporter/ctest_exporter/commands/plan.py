@@ -62,7 +62,7 @@ def _pattern(
     help="The folder to write, in which you then run ctest.",
 )
 @click.option(
-    "--margin", default="10%", callback=_margin, metavar="PERCENT", help="Added to every peak."
+    "--margin", default="5%", callback=_margin, metavar="PERCENT", help="Added to every peak."
 )
 @click.option(
     "--host-fraction",

@@ -9,11 +9,13 @@ from ctest_exporter.analysis.plan.model import GPU_MEMORY, HOST_MEMORY, Pools
 from ctest_exporter.analysis.plan.simulation import Simulator
 
 # Work is counted rather than timed, so that the same inputs always give the same plan.
-_SEARCH_STEPS = 10_000_000
-_SEARCH_ROUNDS = 600
-# An order must do well when tests run a little longer or shorter than they did.
+_SEARCH_STEPS = 20_000_000
+# An order must do well when tests run a little longer or shorter than they did,
+# and when those that start together queue in the driver for this long each.
 _WOBBLE = 0.1
-_SCENARIOS = 4
+_CONTEXT_SECONDS = (0.3, 0.0, 0.2, 0.3)
+_MANY = 1000  # so many tests even out by themselves
+_TOLERANCE = 0.04
 _WORTHWHILE = 0.98
 # How much size counts beside length. At 0 the longest go first.
 _SIZE_WEIGHTS = (1, 3, 10)
@@ -29,9 +31,9 @@ def best_order(jobs: Sequence[Job], pools: Pools, parallel: int) -> tuple[list[i
     simulator = Simulator(jobs, pools, parallel)
     shares = [_share(job, pools) for job in jobs]
     seconds = [job.seconds for job in jobs]
-    scenarios = [seconds] + [
-        [each * chance.uniform(1 - _WOBBLE, 1 + _WOBBLE) for each in seconds]
-        for _ in range(_SCENARIOS - 1 if len(jobs) < 1000 else 0)  # many tests even out
+    scenarios = [
+        ([each * chance.uniform(1 - _WOBBLE, 1 + _WOBBLE) for each in seconds], context)
+        for context in (_CONTEXT_SECONDS if len(jobs) < _MANY else [0.0])
     ]
 
     def by_weight(weight: float) -> list[int]:
@@ -41,20 +43,29 @@ def best_order(jobs: Sequence[Job], pools: Pools, parallel: int) -> tuple[list[i
         return sorted(range(len(jobs)), key=key)
 
     def score(order: list[int]) -> float:
-        return statistics.fmean(simulator.run(order, scenario) for scenario in scenarios)
+        return statistics.fmean(simulator.run(order, *scenario) for scenario in scenarios)
 
     longest_first = by_weight(0)
-    best, least = longest_first, (baseline := score(longest_first))
-    for attempt in range(_SEARCH_ROUNDS):
-        if attempt and simulator.steps > _SEARCH_STEPS:
+    baseline = score(longest_first)
+    least, best = min(
+        (baseline, longest_first), *((score(o), o) for o in map(by_weight, _SIZE_WEIGHTS))
+    )
+    # Moves one test at a time, a heavy one more often. At first it accepts slightly worse orders.
+    weights = [
+        (length * share) ** 0.5 + 1e-6 for length, share in zip(seconds, shares, strict=True)
+    ]
+    current, time = best, least
+    rounds = 2 * len(jobs) ** 2
+    for attempt in range(rounds):
+        if (left := 1 - max(attempt / rounds, simulator.steps / _SEARCH_STEPS)) <= 0:
             break
-        if attempt < len(_SIZE_WEIGHTS):
-            order = by_weight(_SIZE_WEIGHTS[attempt])
-        else:
-            order = best.copy()
-            order.insert(chance.randrange(len(order)), order.pop(chance.randrange(len(order))))
-        if (time := score(order)) < least:
-            best, least = order, time
+        (moved,) = chance.choices(range(len(jobs)), weights)
+        order = [position for position in current if position != moved]
+        order.insert(chance.randrange(len(jobs)), moved)
+        if (scored := score(order)) <= time * (1 + _TOLERANCE * left * chance.random()):
+            current, time = order, scored
+        if time < least:
+            best, least = current, time
     chosen = best if least < baseline * _WORTHWHILE else longest_first
     return chosen, simulator.run(chosen, seconds)
 

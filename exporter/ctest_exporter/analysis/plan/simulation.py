@@ -40,8 +40,13 @@ class Simulator:
         ]
         self.steps = 0  # the work done so far, by which a search paces itself
 
-    def run(self, order: Sequence[int], seconds: Sequence[float]) -> float:
-        """The time that all jobs take. `order` is by falling COST."""
+    def run(
+        self, order: Sequence[int], seconds: Sequence[float], context_seconds: float = 0
+    ) -> float:
+        """The time that all jobs take. `order` is by falling COST.
+
+        The driver sets up one test at a time, which takes the first `context_seconds` of each.
+        """
         jobs = self._jobs
         ranked = sorted(order, key=lambda position: -jobs[position].level)
         queue = [
@@ -50,7 +55,7 @@ class Simulator:
         running: list[tuple[float, int, int, list[_Grant]]] = []
         ended: set[int] = set()
         locked: set[bytes] = set()
-        now, idle = 0.0, self._parallel
+        now, driver_free, idle = 0.0, 0.0, self._parallel
         while True:
             for batch, position in self._candidates(queue):
                 job = jobs[position]
@@ -65,7 +70,11 @@ class Simulator:
                 idle -= taken
                 locked |= job.locks
                 batch.remove(position)
-                heapq.heappush(running, (now + seconds[position], position, taken, grants))
+                start = now
+                if self._sizes[position][0]:
+                    start = max(now, driver_free)
+                    driver_free = start + min(context_seconds, seconds[position])
+                heapq.heappush(running, (start + seconds[position], position, taken, grants))
                 if not idle:
                     break
             if not running:

@@ -1,5 +1,6 @@
 """The conditions of if() and while()."""
 
+import itertools
 import operator
 import re
 from collections.abc import Callable
@@ -82,12 +83,20 @@ def _reduce(state: State, terms: list[Term]) -> Truth:
         if _keyword(term) == "NOT" and at + 1 < len(terms):
             truth = _attempt(_truth, state, terms[at + 1])
             terms[at : at + 2] = [truth if isinstance(truth, Undecided) else not truth]
-    # CMake joins neighbours pair by pair, then starts again from the left.
+    old, new = _join_all(state, terms, ("AND",), ("OR",)), _join_all(state, terms, ("AND", "OR"))
+    if old == new or isinstance(new, Undecided):
+        return new
+    return Undecided("CMake versions group its AND and OR differently")
+
+
+def _join_all(state: State, terms: list[Term], *turns: tuple[str, ...]) -> Truth:
+    """CMake joins neighbours pair by pair, trying `turns` at each place, and then starts again."""
+    terms = list(terms)
     while len(terms) > 1:
         before = len(terms)
-        for at, term in enumerate(terms):
-            if at + 2 < len(terms) and (joint := _keyword(terms[at + 1])) in ("AND", "OR"):
-                sides = [_attempt(_truth, state, side) for side in (term, terms[at + 2])]
+        for at, joints in itertools.product(range(before), turns):
+            if at + 2 < len(terms) and (joint := _keyword(terms[at + 1])) in joints:
+                sides = [_attempt(_truth, state, side) for side in (terms[at], terms[at + 2])]
                 terms[at : at + 3] = [_join(joint == "OR", sides)]
         if len(terms) == before:
             return Undecided("its condition is not understood")
