@@ -99,7 +99,7 @@ def make_compile(folder, jobs, seconds):
         objects = " ".join(f"{n}.o" for n in range(units))
         (folder / "Makefile").write_text(f"all: {objects}\n%.o:\n\tcc -O2 -c unit.c -o $@\n")
 
-    command = ["make", "--always-make", f"-j{jobs}"]
+    command = ["make", "--always-make", "--no-builtin-rules", f"-j{jobs}"]
     write(jobs * 5)
     write(int(jobs * 5 * seconds / timed(command, folder)))
     return command, folder

@@ -29,7 +29,7 @@ http.server.HTTPServer(address, Healthy).serve_forever()
 
 
 class Stack:
-    def __init__(self, folder, grafana):
+    def __init__(self, folder, grafana, more_flags):
         home = folder / "grafana"
         for part in ("bin", "conf"):
             (home / part).mkdir(parents=True)
@@ -40,7 +40,7 @@ class Stack:
         self.ports = ports()
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*EXPORTER, "stack", f"--state-dir={self.state}", *flags(self.ports)],
+                [*EXPORTER, "stack", f"--state-dir={self.state}", *flags(self.ports), *more_flags],
                 env=os.environ | {"PATH": f"{home}/bin:{os.environ['PATH']}"},
                 stdout=log,
                 stderr=log,
@@ -86,16 +86,34 @@ def wait_until_gone(processes):
 def start_stack(tmp_path):
     require("prometheus")
     stacks = []
-    yield lambda grafana=GRAFANA: stacks.append(Stack(tmp_path, grafana)) or stacks[-1]
+
+    def start(*more_flags, grafana=GRAFANA):
+        stacks.append(Stack(tmp_path, grafana, more_flags))
+        return stacks[-1]
+
+    yield start
     for stack in stacks:
         stack.process.terminate()
         stack.process.wait()
         assert "Traceback" not in stack.output
 
 
-def test_one_command_runs_everything_on_loopback_and_stops_it(start_stack):
-    stack = start_stack()
+@pytest.fixture
+def webhook():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        yield server
+
+
+def test_one_command_runs_everything_on_loopback_and_stops_it(start_stack, webhook):
+    stack = start_stack(f"--alertmanager.webhook=http://127.0.0.1:{webhook.getsockname()[1]}/hook")
     children = stack.wait_for_services(4)
+    alert = urllib.request.Request(
+        f"http://127.0.0.1:{stack.ports['alertmanager']}/api/v2/alerts",
+        b'[{"labels": {"alertname": "Planted"}}]',
+        {"Content-Type": "application/json"},
+    )
+    urllib.request.urlopen(alert, timeout=10).close()
     (up,) = wait_for(lambda: stack.api("query?query=ctest_exporter_info")["result"], "a scrape")
     assert (up["metric"]["job"], up["metric"]["instance"]) == (
         "ctest-exporter",
@@ -107,6 +125,9 @@ def test_one_command_runs_everything_on_loopback_and_stops_it(start_stack):
     assert f":{stack.ports['alertmanager']}/" in alertmanager["url"]
     bound = {c.laddr for child in children for c in child.net_connections() if not c.raddr}
     assert bound == {("127.0.0.1", port) for port in stack.ports.values()}
+
+    with webhook.accept()[0] as call:
+        assert call.recv(100).startswith(b"POST /hook ")
 
     folder = stack.state / "stack"
     settings = configparser.ConfigParser()
@@ -130,7 +151,7 @@ def test_one_command_runs_everything_on_loopback_and_stops_it(start_stack):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_it_outlives_a_broken_grafana_and_leaves_nothing_behind(start_stack, number):
-    stack = start_stack("#!/bin/sh\necho no database; exit 3")
+    stack = start_stack(grafana="#!/bin/sh\necho no database; exit 3")
     children = stack.wait_for_services(3)
     wait_for(lambda: "Grafana exited with status 3" in stack.output)
     assert "no database" in stack.output

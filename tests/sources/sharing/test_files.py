@@ -118,6 +118,13 @@ def test_equal_paths_in_two_containers_differ(watching, actor, tmp_path, kind):
     assert first != second
 
 
+def test_a_mount_point_may_have_an_odd_name(watching, actor):
+    test = actor(scratch("mkdir 'a - b'", "mount -t tmpfs 'c - d' 'a - b'"))
+    watching.add(test)
+    test.do("write('a - b/file')")
+    assert watching.poll().actions(test, "/media/a - b/") == {("file", "wrote")}
+
+
 def test_tmp_and_shared_memory_are_watched(watching, actor, tmp_path):
     test = actor()
     watching.add(test)

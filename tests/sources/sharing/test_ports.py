@@ -17,7 +17,7 @@ class Ports:
         self.processes = {actor.pid: actor.pid for actor in actors}
         self.now = 1000.0
 
-    def poll(self, seconds=1.0, urgent=False):
+    def poll(self, seconds=5.0, urgent=False):
         self.now += seconds
         self.found = self.watcher.poll(self.now, self.processes, urgent)
         return {f.family: f.listeners for f in self.found if isinstance(f, PortsHeld)}

@@ -70,6 +70,8 @@ class Marks:
                 watch.gaps.append(f"{gap} under {as_text(mount.point)} were not watched")
         if len(mounts) > _MAX_PLACES:
             watch.gaps.append(f"only the first {_MAX_PLACES} filesystems were watched")
+        if all(mount.point != b"/" for mount in view.mounts):
+            watch.gaps.append("files in its chroot were not watched")
         return True
 
     def remove(self, key: int) -> bool:

@@ -11,6 +11,7 @@ from msgspec import Struct
 _MAX_MOUNTS = 4096
 # Any call on the others can hang for as long as their server does, so they are never touched.
 _LOCAL = re.compile(rb"ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|tmpfs|ramfs|overlay")
+_PASSABLE = re.compile(_LOCAL.pattern + rb"|devtmpfs|rootfs|squashfs|erofs")
 _SERVED = re.compile(
     rb"nfs4?|cifs|smb3|ceph|lustre|gpfs|beegfs|9p|virtiofs|fuseblk|fuse\.(sshfs|fuse-overlayfs)"
 )
@@ -92,7 +93,7 @@ class View:
     def is_local(self, path: bytes) -> bool:
         """Whether every filesystem on the way to `path` is one that cannot hang."""
         on_the_way = (mount for mount in self.mounts if below(path, mount.point) is not None)
-        return path.startswith(b"/") and all(m.local or m.point == b"/dev" for m in on_the_way)
+        return path.startswith(b"/") and all(_PASSABLE.fullmatch(m.kind) for m in on_the_way)
 
     @contextmanager
     def folder(self, path: bytes) -> Iterator[int]:

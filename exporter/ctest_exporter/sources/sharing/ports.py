@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ctest_exporter.model.health import Health
 from ctest_exporter.model.sharing import Listener, PortsHeld
 from ctest_exporter.sources.sharing import procfs
-from ctest_exporter.sources.sharing.sockets import SocketTables
+from ctest_exporter.sources.sharing.sockets import SocketTables, sockets_in_use
 
 # A process's descriptors are read when their number changes, and this often in any case.
 _RESCAN_SECONDS = 8.0
@@ -39,6 +39,7 @@ class _Network:
     changed: float
     due: float = 0.0
     rests_until: float = 0.0
+    counts: dict[bytes, int] | None = None  # at the last look; None once there are new sockets
     listeners: dict[int, Listener] = field(default_factory=dict)  # by socket inode
 
 
@@ -60,8 +61,9 @@ class PortWatcher:
         for inode, network in self._networks.items():
             if urgent or now >= max(network.due, network.rests_until):
                 started = time.thread_time()
-                health = self._look_up(now, inode, network) or health
-                network.rests_until = now + (time.thread_time() - started) * _REST_PER_LOOKUP_SECOND
+                health = self._look_up(now, inode, network, urgent) or health
+                cost = (time.thread_time() - started) * len(self._networks)
+                network.rests_until = now + cost * _REST_PER_LOOKUP_SECOND
                 changed = True
         if health != self._health:
             self._health = health
@@ -114,17 +116,20 @@ class PortWatcher:
             except OSError:
                 return False
             network = self._networks.setdefault(process.network, _Network(now))
-            network.changed, network.due = now, 0.0
+            network.changed, network.due, network.counts = now, 0.0, None
         process.sockets = sockets
         return True
 
-    def _look_up(self, now: float, inode: int, network: _Network) -> Health | None:
+    def _look_up(self, now: float, inode: int, network: _Network, urgent: bool) -> Health | None:
         network.due = now + min((now - network.changed) / 2, _LOOKUP_SECONDS)
         for pid, process in self._processes.items():
             if process.network != inode or not process.sockets:
                 continue
             try:
-                network.listeners = self._tables.listeners(inode, pid)
+                counts = sockets_in_use(pid)
+                if urgent or counts != network.counts:
+                    network.listeners = self._tables.listeners(inode, pid, counts)
+                    network.counts = counts
             except (FileNotFoundError, ProcessLookupError):
                 continue
             except OSError as error:

@@ -1,8 +1,10 @@
-"""A process's descriptors. They are never opened: that could block, or disturb a device."""
+"""Readers of /proc. They never open a descriptor: that could block, or disturb a device."""
 
 import os
 from contextlib import suppress
 from itertools import islice
+
+from ctest_exporter.sources.processes.procfs import read
 
 _MAX_DESCRIPTORS = 4096
 _CAP_DAC_READ_SEARCH = 1 << 2
@@ -36,12 +38,8 @@ def descriptor_count(pid: int) -> int:
 
 def reads_and_writes(pid: int) -> tuple[int, int]:
     """How many such calls the process has made; none if it is gone or hidden."""
-    try:
-        with open(f"/proc/{pid}/io", "rb", buffering=0) as counters:
-            fields = counters.read(256).split()
-    except OSError:
-        return 0, 0
-    return int(fields[5]), int(fields[7])
+    fields = read(f"/proc/{pid}/io").split()
+    return (int(fields[5]), int(fields[7])) if fields else (0, 0)
 
 
 def path_of(fd: int) -> bytes:
@@ -57,6 +55,5 @@ def mount_namespace(pid: int) -> int | None:
 
 
 def may_open_handles() -> bool:
-    with open("/proc/self/status") as status:
-        effective = next(line for line in status if line.startswith("CapEff:"))
-    return bool(int(effective.split()[1], 16) & _CAP_DAC_READ_SEARCH)
+    effective = read("/proc/self/status").partition(b"CapEff:")[2].split()[0]
+    return bool(int(effective, 16) & _CAP_DAC_READ_SEARCH)

@@ -1,6 +1,7 @@
 """The kernel's tables of listening sockets."""
 
 import os
+import re
 import socket
 import struct
 from collections.abc import Iterator
@@ -8,12 +9,14 @@ from contextlib import suppress
 from typing import Literal
 
 from ctest_exporter.model.sharing import Listener
+from ctest_exporter.sources.processes.procfs import read
 
 Protocol = Literal["tcp", "udp"]
 
 # A TCP socket that listens, and a UDP socket that is not connected.
 _STATES: dict[Protocol, int] = {"tcp": 10, "udp": 7}
 _NUMBERS: dict[Protocol, int] = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
+_SUFFIXES: dict[int, str] = {socket.AF_INET: "", socket.AF_INET6: "6"}
 
 _NETLINK_SOCK_DIAG = 4
 _BY_FAMILY, _DUMP = 20, 0x301
@@ -21,6 +24,14 @@ _REQUEST = struct.Struct("=IHH8xBB2xI48x")
 _HEADER = struct.Struct("=IH10x")
 _ERROR = struct.Struct("=16xi")
 _SOCKET = struct.Struct("=20x2s62xI")  # local port, inode
+
+
+def sockets_in_use(pid: int) -> dict[bytes, int]:
+    """How many sockets each table holds in this process's network namespace, such as b"tcp6"."""
+    with open(f"/proc/{pid}/net/sockstat", "rb") as version_4:
+        counts = version_4.read() + read(f"/proc/{pid}/net/sockstat6")
+    found = re.findall(rb"^((?:tcp|udp)6?): inuse (\d+)", counts.lower(), re.MULTILINE)
+    return {table: int(count) for table, count in found}
 
 
 class SocketTables:
@@ -31,12 +42,14 @@ class SocketTables:
             kind = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
             self._netlink = socket.socket(socket.AF_NETLINK, kind, _NETLINK_SOCK_DIAG)
 
-    def listeners(self, network: int, pid: int) -> dict[int, Listener]:
+    def listeners(self, network: int, pid: int, counts: dict[bytes, int]) -> dict[int, Listener]:
         """By socket inode, for the network namespace that `pid` is in."""
         return {
             inode: Listener(network, protocol, port)
             for protocol in _STATES
-            for version in (socket.AF_INET, socket.AF_INET6)
+            for version in _SUFFIXES
+            # Even an empty table takes a walk over every hash bucket of the host.
+            if counts.get(f"{protocol}{_SUFFIXES[version]}".encode())
             for inode, port in self._table(network, pid, protocol, version)
             if port
         }
@@ -76,15 +89,7 @@ def _ask_kernel(
 
 
 def _read_proc(pid: int, protocol: Protocol, version: int) -> Iterator[tuple[int, int]]:
-    suffix = "6" if version == socket.AF_INET6 else ""
-    folder = f"/proc/{pid}/net"
-    if suffix and not os.path.exists("/proc/self/net/sockstat6"):
-        return
-    # Even an empty table takes a walk over every hash bucket of the host.
-    with open(f"{folder}/sockstat{suffix}") as counts:
-        if f"{protocol.upper()}{suffix}: inuse 0" in counts.read():
-            return
-    with open(f"{folder}/{protocol}{suffix}", "rb") as table:
+    with open(f"/proc/{pid}/net/{protocol}{_SUFFIXES[version]}", "rb") as table:
         table.readline()
         for line in table:
             fields = line.split()
