@@ -102,6 +102,8 @@ def _over_time(
     **options: Any,
 ) -> Panel:
     extra["fieldConfig"]["overrides"] = [
+        # The text for an empty panel would also fill a tooltip wherever one series has a gap.
+        override("byType", "number", {"noValue": None}),
         *(override("byFrameRefID", _ref(i), s.style) for i, s in enumerate(series) if s.style),
         *(override("byName", name, style) for name, style in by_name.items()),
     ]
