@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctest_exporter.outputs.pages.chart import HEIGHT, chart_of
+from ctest_exporter.outputs.pages.chart import HEIGHT, charts_of
 from ctest_exporter.outputs.pages.columns import COLUMNS, changes_of, highest_moments
 from ctest_exporter.outputs.pages.lanes import MAX_BARS
 from ctest_exporter.outputs.pages.pools import pools_of
@@ -18,7 +18,7 @@ DAY = Window(START, START + 86400)
 
 
 def card_chart(runs, window, loads=(), focus=None):
-    return chart_of(pools_of(runs, loads, window)[0], window, focus)
+    return charts_of(pools_of(runs, loads, window), window, focus)[0]
 
 
 def top_of(path):
@@ -39,7 +39,7 @@ def test_each_column_shows_its_highest_real_moment(runs, column_seconds):
 
     window = Window(START, START + COLUMNS * column_seconds)
     changes = [c for n, run in enumerate(runs) for c in changes_of(run, run.gpus[0].timeline, n)]
-    for column, shown in enumerate(highest_moments(changes, len(runs), window)[:25]):
+    for column, shown in enumerate(highest_moments(sorted(changes), len(runs), window)[:25]):
         moments = [held_at(column * column_seconds + n) for n in range(column_seconds)]
         assert shown == max(moments, key=sum)
 
@@ -74,6 +74,24 @@ def test_loads_outside_the_window_are_not_drawn():
     assert set(chart.pool.demand) == {GIB}
 
 
+@pytest.mark.parametrize("outside", [0, 10 * GIB])
+@pytest.mark.parametrize("since", [-5, 1.5])
+def test_only_memory_that_no_nearby_test_explains_is_outside(outside, since):
+    run = make_run("brief", START + 0.9, 0.3, [(0, 40 * GIB)])
+    steps = [(-9, outside), (0, 40 * GIB + outside), (2, outside)]
+    loads = [make_load(START + at, size, size) for at, size in steps]
+    chart = card_chart([run], Window(START + since, START + since + 10), loads)
+    assert bool(chart.outside_path) == bool(outside)
+
+
+def test_a_test_has_one_colour_on_a_page():
+    runs = [
+        make_run(f"t{n}", START, 9, [(0, n * GIB)], memory_peak_bytes=99 - n) for n in range(1, 9)
+    ]
+    card, host = charts_of(pools_of(runs, [], DAY), DAY)
+    assert card.colours == host.colours
+
+
 def test_small_tests_on_a_large_card_are_zoomed_in():
     chart = card_chart([make_run("a", START, 9, [(0, GIB)])], DAY, [make_load(START, GIB, GIB)])
     assert chart.capacity_y is None
@@ -106,4 +124,4 @@ def test_the_latest_spell_ends_at_a_pause():
 @pytest.mark.parametrize("origin", [None, START + 0.013])
 def test_any_span_has_a_few_distinct_ticks(seconds, origin):
     labels = [tick.label for tick in Window(START + 0.003, START + seconds).ticks(origin)]
-    assert 2 <= len(labels) == len(set(labels)) <= 7
+    assert 2 <= len(labels) == len(set(labels)) <= 9

@@ -47,8 +47,8 @@ def test_the_empty_page_says_what_to_do_and_creates_nothing(tmp_path):
     assert "Waiting for the first test" in text
     assert "GPU 0 Simulated GPU · 80.0 GiB No tests · now 5.0 GiB in use" in text
     assert "GPU 1 Simulated GPU · 80.0 GiB No tests · down" in text
-    assert "File events: needs a capability" in text
-    assert "Ports" not in text
+    assert "file events: needs a capability." in text
+    assert "ports" not in text
     assert not list(tmp_path.iterdir())
 
 

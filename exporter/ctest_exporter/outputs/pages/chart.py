@@ -9,7 +9,14 @@ from itertools import accumulate
 from msgspec import Struct
 
 from ctest_exporter.model.run import FAILURES, Run
-from ctest_exporter.outputs.pages.columns import changes_of, highest_moments, step_path, stretches
+from ctest_exporter.outputs.pages.columns import (
+    Change,
+    changes_of,
+    highest_moments,
+    highest_nearby,
+    step_path,
+    stretches,
+)
 from ctest_exporter.outputs.pages.lanes import Bar, culprits, lay_out
 from ctest_exporter.outputs.pages.pools import Pool
 from ctest_exporter.outputs.pages.window import Tick, Window
@@ -36,7 +43,7 @@ class Chart(Struct, frozen=True, kw_only=True):
     levels: list[tuple[int, str]]  # the grid lines' heights and labels
     bands: list[Band]  # from the floor up; each path reaches down to the floor
     colours: dict[TestKey, str]
-    used_path: str | None
+    outside_path: str | None
     demand_path: str | None
     capacity_y: int | None  # None when it is unknown or above the chart
     oversubscribed: list[tuple[int, int]]
@@ -49,19 +56,20 @@ class Chart(Struct, frozen=True, kw_only=True):
         return {test: colour for (_, test), colour in self.colours.items()}
 
 
-def chart_of(pool: Pool, window: Window, focus: Run | None = None) -> Chart:
-    named = _tests_to_name(pool, focus)
-    band_of = {key: band for band, key in enumerate(named)}
-    changes = (
-        change
-        for use in pool.uses
-        for change in changes_of(
-            use.run, use.timeline, band_of.get((use.run.project, use.run.test), len(named))
-        )
-    )
-    stacks = [list(accumulate(held)) for held in highest_moments(changes, len(named) + 1, window)]
+def charts_of(pools: Iterable[Pool], window: Window, focus: Run | None = None) -> list[Chart]:
+    charts: list[Chart] = []
+    earlier: dict[TestKey, str] = {}
+    for pool in pools:
+        charts.append(_chart(pool, window, focus, _colours(_tests_to_name(pool, focus), earlier)))
+        earlier = charts[-1].colours | earlier
+    return charts
+
+
+def _chart(pool: Pool, window: Window, focus: Run | None, colours: dict[TestKey, str]) -> Chart:
+    stacks, outside = _stacks(pool, window, list(colours))
     stacked_peak = max(stack[-1] for stack in stacks)
-    highest = max(stacked_peak, *pool.used, *pool.demand, 2**20)
+    with_outside = [stack[-1] + size for stack, size in zip(stacks, outside, strict=True)]
+    highest = max(*with_outside, *pool.demand, 2**20)
     capacity = pool.capacity_bytes
     to_scale = capacity if capacity and highest >= capacity * ZOOM_BELOW else 0
     top = max(highest, to_scale) * 1.12
@@ -69,10 +77,9 @@ def chart_of(pool: Pool, window: Window, focus: Run | None = None) -> Chart:
     def path(sizes: Iterable[int]) -> str:
         return step_path((math.ceil(size / top * HEIGHT) for size in sizes), HEIGHT)
 
-    colours = _colours(named)
     bands = [
         Band(key[1], colours[key], path(stack[band] for stack in stacks))
-        for band, key in enumerate(named)
+        for band, key in enumerate(colours)
     ]
     if any(use.timeline and (use.run.project, use.run.test) not in colours for use in pool.uses):
         bands.append(Band(None, "rest", path(stack[-1] for stack in stacks)))
@@ -85,7 +92,7 @@ def chart_of(pool: Pool, window: Window, focus: Run | None = None) -> Chart:
         levels=[(HEIGHT - round(size / top * HEIGHT), label) for size, label in _levels(top)],
         bands=bands,
         colours=colours,
-        used_path=path(pool.used) if any(pool.used) else None,
+        outside_path=path(with_outside) if any(outside) else None,
         demand_path=path(pool.demand) if any(pool.demand) else None,
         capacity_y=HEIGHT - math.ceil(to_scale / top * HEIGHT) if to_scale else None,
         oversubscribed=stretches(bool(capacity and size > capacity) for size in pool.demand),
@@ -111,14 +118,29 @@ def _tests_to_name(pool: Pool, focus: Run | None) -> list[TestKey]:
     return heapq.nlargest(COLOURS, peaks, key=rank)
 
 
-def _colours(tests: list[TestKey]) -> dict[TestKey, str]:
-    """A test keeps its colour from chart to chart, unless a larger one has taken it."""
+def _stacks(pool: Pool, window: Window, named: list[TestKey]) -> tuple[list[list[int]], list[int]]:
+    """For each column, the top of each band, and the use that no test accounts for."""
+    band_of = {key: band for band, key in enumerate(named)}
+    changes: list[Change] = []
+    for use in (*pool.uses, *pool.near_uses):
+        band = band_of.get((use.run.project, use.run.test), len(named))
+        changes.extend(changes_of(use.run, use.timeline, band))
+    changes.sort()
+    bands = len(named) + 1
+    stacks = [list(accumulate(held)) for held in highest_moments(changes, bands, window)]
+    explained = highest_nearby(changes, bands, window) if any(pool.used) else pool.used
+    return stacks, [max(used - held, 0) for used, held in zip(pool.used, explained, strict=True)]
+
+
+def _colours(tests: list[TestKey], earlier: dict[TestKey, str]) -> dict[TestKey, str]:
+    """Where it is free, a test keeps its colour from the charts above and from the last visit."""
     colours: dict[TestKey, str] = {}
-    for key in tests:
+    for key in sorted(tests, key=lambda key: key not in earlier):
         wish = zlib.crc32(key[1].encode(errors="replace"))
-        choices = (f"c{(wish + shift) % COLOURS}" for shift in range(COLOURS))
+        choices = [f"c{(wish + shift) % COLOURS}" for shift in range(COLOURS)]
+        choices.sort(key=lambda colour: (colour != earlier.get(key), colour in earlier.values()))
         colours[key] = next(colour for colour in choices if colour not in colours.values())
-    return colours
+    return {key: colours[key] for key in tests}
 
 
 def _levels(top: float) -> list[tuple[float, str]]:

@@ -24,7 +24,7 @@ def changes_of(run: Run, timeline: Timeline, band: int) -> Iterator[Change]:
 
 
 def highest_moments(changes: Iterable[Change], bands: int, window: Window) -> list[list[int]]:
-    """For each column, what every band held when their sum was highest.
+    """For each column, what every band held when their sum was highest. `changes` are sorted.
 
     Adding up each band's own peak would pile up tests that only followed one another.
     """
@@ -32,7 +32,7 @@ def highest_moments(changes: Iterable[Change], bands: int, window: Window) -> li
     totals = [0] * COLUMNS
     held, total, since = [0] * bands, 0, window.since
     scale = COLUMNS / window.seconds
-    for at, band, growth in sorted(changes):
+    for at, band, growth in changes:
         if at > since:
             first = int((since - window.since) * scale)
             for column in range(first, min(math.ceil((at - window.since) * scale), COLUMNS)):
@@ -42,6 +42,15 @@ def highest_moments(changes: Iterable[Change], bands: int, window: Window) -> li
         held[band] += growth
         total += growth
     return moments
+
+
+def highest_nearby(changes: Iterable[Change], bands: int, window: Window) -> list[int]:
+    """For each column, the highest sum that a card's load there could stem from."""
+    wide = window.blurred
+    totals = [sum(held) for held in highest_moments(changes, bands, wide)]
+    step = window.seconds / wide.seconds
+    reach = COLUMNS * (1 - step) + step
+    return [max(totals[int(n * step) : math.ceil(n * step + reach)]) for n in range(COLUMNS)]
 
 
 def step_path(heights: Iterable[int], floor: int) -> str:

@@ -24,6 +24,7 @@ class Pool(Struct):
     capacity_bytes: int | None = None
     now: LiveCard | None = None
     uses: list[Use] = []
+    near_uses: list[Use] = []  # just outside the window, yet part of its loads
     # The highest figures in each column, where they are known.
     used: list[int] = field(default_factory=lambda: [0] * COLUMNS)
     demand: list[int] = field(default_factory=lambda: [0] * COLUMNS)
@@ -66,9 +67,9 @@ def pools_of(
         latest[load.gpu] = load
     for load in latest.values():
         card(load.gpu).hold(load, window.until, window)
-    for run in filter(window.shows, runs):
-        host.uses.append(Use(run, run.memory_peak_bytes, run.memory_timeline))
-        for use in run.gpus:
-            card(use.gpu).uses.append(Use(run, use.memory_peak_bytes, use.timeline))
+    for run in filter(window.blurred.shows, runs):
+        uses = [(card(use.gpu), Use(run, use.memory_peak_bytes, use.timeline)) for use in run.gpus]
+        for pool, use in [*uses, (host, Use(run, run.memory_peak_bytes, run.memory_timeline))]:
+            (pool.uses if window.shows(run) else pool.near_uses).append(use)
     order = sorted(pools, key=lambda gpu: [part.zfill(4) for part in gpu.split(":")])
     return [*(pools[gpu] for gpu in order), host]

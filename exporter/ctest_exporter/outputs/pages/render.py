@@ -12,7 +12,10 @@ from typing import Any
 import jinja2
 
 from ctest_exporter.model.run import FAILURES, Run
+from ctest_exporter.outputs.health import EXPLANATIONS
 from ctest_exporter.outputs.pages import chart, columns, wording
+from ctest_exporter.outputs.reports.terminal import counted
+from ctest_exporter.outputs.reports.why import TITLES
 from ctest_exporter.text import format_bytes, format_seconds, printable
 
 # The address of a run's page, or None if it has none.
@@ -41,6 +44,8 @@ def _environment() -> jinja2.Environment:
         style=style,
         style_digest=digest,
         wording=wording,
+        SOURCES=EXPLANATIONS,
+        CAUSES=TITLES,
         FAILURES=FAILURES,
         HEIGHT=chart.HEIGHT,
         COLUMNS=columns.COLUMNS,
@@ -51,7 +56,7 @@ def _environment() -> jinja2.Environment:
         moment=lambda at: time.strftime("%-d %b %Y, %H:%M:%S %Z", time.localtime(at)),
         clock=_clock,
         share=lambda part, whole: round(min(part / whole, 1) * 100, 2) if whole else 0,
-        counted=lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        counted=counted,
     )
     return environment
 

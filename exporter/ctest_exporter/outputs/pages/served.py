@@ -130,7 +130,8 @@ def _window(live: Live, runs: list[Run], chosen_range: str | None) -> Window | N
 
 def _run_view(run: Run, live: Live, history: History) -> RunView:
     window = around(run)
-    others, cut = _within_bounds(history.stream_runs(since=window.since, until=window.until))
+    near = window.blurred
+    others, cut = _within_bounds(history.stream_runs(since=near.since, until=near.until))
     # One that leaked a process ended long before, and others may have been cut.
     for test in culprits(run) - {other.test for other in others}:
         others += history.runs(test=test, until=run.ended, limit=1)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ctest_exporter.model.live import LiveCard
 from ctest_exporter.model.run import FAILURES, CardLoad, Overlap, Run
-from ctest_exporter.outputs.pages.chart import Chart, chart_of
+from ctest_exporter.outputs.pages.chart import Chart, charts_of
 from ctest_exporter.outputs.pages.pools import Pool, pools_of
 from ctest_exporter.outputs.pages.window import Window, around
 
@@ -76,7 +76,7 @@ def overview_of(
     cards: Sequence[LiveCard] = (),
 ) -> Overview:
     pools = pools_of([*ended, *running], loads, window, cards)
-    charts = [chart_of(pool, window) for pool in pools if _worth_drawing(pool)]
+    charts = charts_of(filter(_worth_drawing, pools), window)
     idle = [pool for pool in pools if pool.gpu is not None and not _worth_drawing(pool)]
     return Overview(window, [run for run in ended if window.shows(run)], charts, idle)
 
@@ -91,9 +91,7 @@ def run_view_of(
     cards = {cause.resource.removeprefix("GPU ") for cause in run.causes}
     cards.update(use.gpu for use in run.gpus)
     pools = pools_of([run, *others], (load for load in loads if load.gpu in cards), window)
-    charts = [
-        chart_of(pool, window, run) for pool in pools if pool.gpu is None or pool.gpu in cards
-    ]
+    charts = charts_of((pool for pool in pools if pool.gpu in (*cards, None)), window, run)
     return RunView(run, charts, [other for other in others if other.started <= run.ended], cut)
 
 

@@ -1,17 +1,8 @@
 """The model's terms in plain words."""
 
-from ctest_exporter.model.health import Source
-from ctest_exporter.model.run import CauseKind, Coverage, Run
+import re
 
-CAUSES: dict[CauseKind, str] = {
-    "gpu_memory": "Not enough GPU memory",
-    "host_memory": "Not enough RAM",
-    "cpu_starvation": "Kept waiting for a CPU",
-    "shared_path": "A file shared with another test",
-    "shared_port": "A port already in use",
-    "leaked_process": "A process left by an earlier test",
-    "gpu_fault": "A GPU fault",
-}
+from ctest_exporter.model.run import Coverage, Run
 
 COVERAGES: dict[Coverage, str] = {
     "log": "only in ctest's log",
@@ -20,17 +11,10 @@ COVERAGES: dict[Coverage, str] = {
     "events": "throughout, by kernel events",
 }
 
-SOURCES: dict[Source, str] = {
-    "process_events": "Process events",
-    "process_access": "Other users' processes",
-    "exit_accounting": "Accounting of ended processes",
-    "test_files": "Test files",
-    "gpu": "GPU driver",
-    "gpu_pids": "GPU processes",
-    "file_events": "File events",
-    "ports": "Ports",
-    "history": "History",
-}
+
+def split_commands(text: str) -> list[str]:
+    """Prose and quoted commands in turn. Other backticks may be part of a name, and stay."""
+    return re.split(r"`(ctest[^`]*)`", text)
 
 
 def without_cause(run: Run) -> tuple[str, str]:
