@@ -6,6 +6,7 @@ Exits with 1 if a panel takes longer than 2 s.
 """
 
 import contextlib
+import functools
 import statistics
 import tempfile
 import time
@@ -16,7 +17,7 @@ import psutil
 from tabulate import tabulate
 
 from ctest_dashboards.generate import dashboards
-from ctest_dashboards.rules import recording
+from ctest_dashboards.rules import alerts, recording
 from ctest_dashboards.settings import Settings
 from ctest_exporter.text import format_bytes
 from tests.support.dashboards import Viewer, panels, seconds
@@ -34,8 +35,13 @@ def repeat_fleet_wide_series(fleet, servers, recorded, until):
 
     Only the series that the Fleet dashboard and the fleet-wide tables read.
     """
-    unread = (":seen", recording.TEST_RUNS, recording.TEST_CPU_WAIT_SECONDS, "ALERTS")
-    kept = {k: samples for k, samples in recorded.items() if not k[0][1].endswith(unread)}
+    queries = " ".join(
+        target["expr"]
+        for uid in ("ctest-fleet", "ctest-memory")
+        for panel in panels(BOARDS[uid])
+        for target in panel["targets"]
+    )
+    kept = {k: samples for k, samples in recorded.items() if dict(k)["__name__"] in queries}
     for shift in range(STRETCH, until - fleet.now + 1, STRETCH):
         copies = {k: [(t + shift * 1000, v) for t, v in samples] for k, samples in kept.items()}
         backfill.write(servers, copies)
@@ -115,7 +121,10 @@ def describe_load(fleet, servers):
         print(f"Series {kind} at one moment, per host: {count / hosts:.0f}")
     head = own_metric(prometheus, "prometheus_tsdb_head_series")
     print(f"Series in Prometheus's head, per host: {head / hosts:.0f}")
-    print(f"Rules: {fleet.rule_seconds:.2f} s per evaluation, worked out in bulk")
+    for group in recording.groups(Settings()) + alerts.groups(Settings()):
+        ask = functools.partial(prometheus.query, time=fleet.now - 1)
+        took = sum(timed(ask, f"count({rule['expr']})") for rule in group["rules"])
+        print(f"Queries of {group['name']}: {took:.2f} s")
     for server in servers:
         memory = psutil.Process(server.process.pid).memory_info().rss
         disk = sum(path.stat().st_size for path in server.directory.rglob("*"))

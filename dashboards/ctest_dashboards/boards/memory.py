@@ -44,13 +44,8 @@ def build(settings: Settings) -> p.Json:
             ],
         ),
         "Across all hosts",
-        (
-            9,
-            [
-                (10, _heaviest(settings, "GPU", f'{r.TEST_PEAK}{{memory="GPU"}}', ", anywhere")),
-                (14, _grown(settings)),
-            ],
-        ),
+        (9, [(12, _heaviest_anywhere(settings, memory)) for memory in ("GPU", "RAM")]),
+        (8, [(24, _grown(settings))]),
     )
 
 
@@ -139,6 +134,10 @@ def _heaviest(settings: Settings, memory: str, peaks: str, where: str = "") -> p
     )
 
 
+def _heaviest_anywhere(settings: Settings, memory: str) -> p.Panel:
+    return _heaviest(settings, memory, f'{r.TEST_PEAK}{{memory="{memory}"}}', ", anywhere")
+
+
 def _grown(settings: Settings) -> p.Panel:
     def latest(series: str) -> str:
         return f"max by ({BY_TEST}, memory) (last_over_time({series}[$__range]))"
@@ -150,7 +149,7 @@ def _grown(settings: Settings) -> p.Panel:
         f"{duration(settings.growth_baseline)} before. "
         f"Updated every {duration(settings.summary_interval)}.",
         [*s.TEST_COLUMNS, p.Label("Memory", "memory", p.width(80))],
-        p.Column("Grew by", grown, "bytes", {**p.bar_cell("orange"), **p.width(180)}),
+        p.Column("Grew by", grown, "bytes", p.bar_cell("orange")),
         p.Column("To", f"{latest(r.TEST_GROWN_NEED)} and {grown}", "bytes", p.width(100)),
         empty="No test grew",
     )

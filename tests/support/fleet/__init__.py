@@ -32,7 +32,6 @@ class Fleet:
         self.hosts = [Host(*host, when) for host in self._hosts]
         self.hosts[0].fault_at = self._event
         self.samples = 0
-        self.rule_seconds = 0
         self._exported = collections.defaultdict(set)
 
     def load_stretch(self, servers):
@@ -43,10 +42,7 @@ class Fleet:
             self.samples += sum(map(len, batch.values()))
             backfill.write(servers, batch)
         groups = recording.groups(Settings()) + alerts.groups(Settings())
-        recorded, self.rule_seconds = backfill.record(
-            servers, groups, start, self.now, self.interval
-        )
-        return recorded
+        return backfill.record(servers, groups, start, self.now, self.interval)
 
     def _scrapes(self, host, start):
         series = collections.defaultdict(list)

@@ -5,7 +5,6 @@ A batch maps sorted label pairs to (milliseconds, value) samples. The value None
 
 import functools
 import struct
-import time
 
 from tests.support.dashboards import seconds
 
@@ -74,17 +73,15 @@ def _evaluate(prometheus, rule, first, last, step):
 def record(servers, groups, start, end, interval):
     """Evaluates rules on the first server over (start, end]. An alert's `for` is ignored.
 
-    Returns what was recorded, and the mean seconds that one evaluation of every rule took.
+    Returns what was recorded.
     """
-    recorded, cost = {}, 0
+    recorded = {}
     for group in groups:
         step = seconds(group["interval"]) if "interval" in group else interval
         # Like Prometheus's own, these evaluations are off the grid of a dashboard's steps.
         first, last = start + step - 1, end - 1
         for rule in group["rules"]:
-            began = time.monotonic()
             batch = _evaluate(servers[0], rule, first, last, step)
-            cost += (time.monotonic() - began) * step / (end - start)
             write(servers, batch)
             recorded |= batch
-    return recorded, cost
+    return recorded
