@@ -222,11 +222,13 @@ def test_a_torrent_of_writes_to_one_file_counts_as_a_storm(watching, actor):
     assert any("storm" in gap.reason for gap in watching.poll(skip=0.3).unwatched)
 
 
-def test_an_overflowing_queue_is_reported(watching, actor):
+def test_a_flood_pauses_watching_at_once_and_its_loss_is_reported(watching, actor):
     test = actor(scratch())
     watching.add(test)
     limit = int(Path("/proc/sys/fs/fanotify/max_queued_events").read_text())
     test.do(f"[os.close(os.open(str(n), os.O_CREAT)) for n in range({limit + 100})] and 0")
+    watching.watcher.poll(time.monotonic(), watching.families)
+    assert marks_and_descriptors()[0] == 0
     assert any("lost" in gap.reason for gap in watching.poll().unwatched)
 
 

@@ -26,10 +26,11 @@ class Budget:
         self._left: float = _BURST
         self._refilled = 0.0
         self.spent = False
+        self.owed = 0  # for events still queued, so that a storm shows before it is read
 
     @property
     def tight(self) -> bool:
-        return self._left < _BURST / 2
+        return self._left - self.owed < _BURST / 2
 
     def charge(self, cost: float) -> None:
         self._left = max(self._left - cost, -_BURST / 2)
@@ -37,7 +38,7 @@ class Budget:
     def settle(self, now: float) -> None:
         self._left = min(_BURST, self._left + (now - self._refilled) * _PER_SECOND)
         self._refilled = now
-        self.spent = self.tight if self.spent else self._left <= 0
+        self.spent = self.tight if self.spent else self._left <= self.owed
 
 
 class CallMeter:

@@ -1,8 +1,11 @@
 """The kernel's file notifications. Only the notification class, which never holds a process up."""
 
 import ctypes
+import fcntl
 import os
 import struct
+import sys
+import termios
 from collections.abc import Iterator
 
 MODIFY = 0x2
@@ -75,6 +78,11 @@ class Group:
     def clear(self) -> None:
         self._mark(_FLUSH | self._scope, 0, -1)
         self.unmute_all()
+
+    def queued(self) -> int:
+        """The kernel answers in bytes, counting each event as a bare header."""
+        size = int.from_bytes(fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4)), sys.byteorder)
+        return size // _DESCRIPTOR_EVENT.size
 
     def close(self) -> None:
         """Can take tens of milliseconds, unlike `clear`."""

@@ -88,19 +88,22 @@ class FileEvents:
         self.marks.close()
 
     def _uses(self, now: float, reasons: set[str]) -> list[FilesUsed]:
-        since, emptied = min(self._emptied, now), True
+        since = min(self._emptied, now)
         uses: dict[int, set[FileUse]] = defaultdict(set)
         channels = self.marks.channels
         earlier, self._strangers = self._strangers, {}
         late: set[int] = set()
+        self._budget.owed = 0
         for channel in channels:
             traffic: dict[bytes, _Traffic] = defaultdict(_Traffic)
             late |= self._claim(earlier.get(channel, {}), traffic)
             try:
-                emptied &= self._read(channel, traffic, _EVENTS_PER_POLL // len(channels))
+                backlog = self._read(channel, traffic, _EVENTS_PER_POLL // len(channels))
             except OSError:  # the kernel could not open an event's file
+                backlog = channel.group.queued()
                 reasons.add(_LOST)
-            self._claim(self._strangers[channel], traffic)
+            by_tests = self._claim(self._strangers[channel], traffic)
+            self._budget.owed += backlog * (EVENT_COST + (USE_COST if by_tests else 0))
             for handle, folder in traffic.items():
                 key = (channel, handle)
                 if folder.events & fanotify.OVERFLOW:
@@ -115,20 +118,20 @@ class FileEvents:
             for family, used in uses.items()
         ]
         self._strangers_since = since
-        if emptied:
-            self._emptied = now
-        else:
+        if self._budget.owed:
             reasons.add(_LATE)
+        else:
+            self._emptied = now
         return found
 
-    def _read(self, channel: Channel, traffic: dict[bytes, _Traffic], allowance: int) -> bool:
-        """Returns whether the channel's queue is now empty."""
+    def _read(self, channel: Channel, traffic: dict[bytes, _Traffic], allowance: int) -> int:
+        """Returns how many events are left in the channel's queue."""
         by_pid = self._strangers[channel] = defaultdict(list)
         writers = self._meter.writers
         while allowance > 0:
             batch = channel.read()
             if not batch:
-                return True
+                return 0
             self._budget.charge(len(batch) * EVENT_COST)
             allowance -= len(batch)
             for event in batch:
@@ -139,7 +142,7 @@ class FileEvents:
                 folder.events |= events
                 if events & fanotify.MODIFY:
                     writers.add(pid)
-        return False
+        return channel.group.queued()
 
     def _claim(self, by_pid: dict[int, list[Event]], traffic: dict[bytes, _Traffic]) -> set[int]:
         """Moves the events of tests into `traffic`. Returns their families."""
