@@ -10,6 +10,7 @@ from ctest_exporter.model.health import Health
 from ctest_exporter.model.live import Live, LiveCard
 from ctest_exporter.model.run import CAUSE_KINDS, COVERAGES, OUTCOMES, Cause, GpuUse, Overlap
 from ctest_exporter.outputs.pages import served
+from ctest_exporter.outputs.pages.provisional import with_provisional_id
 from ctest_exporter.outputs.pages.report import MAX_SECTIONS, render_report
 from ctest_exporter.outputs.pages.served import home_page, run_page
 from tests.outputs.pages.scenes import make_load, make_run, out_of_memory, record
@@ -80,9 +81,19 @@ def test_without_a_gpu_there_is_ram(tmp_path, now):
 def test_a_run_both_running_and_recorded_counts_once(tmp_path, now):
     run = make_run("a", now - 5, 5, [(0, 10 * GIB)])
     record(tmp_path, [run])
-    running = (replace(run, outcome="unknown"),)
+    running = (replace(run, id="temporary", outcome="unknown", started=run.started + 0.001),)
     assert "Peak 10.0 GiB" in home(tmp_path, running=running)
     assert "a passed demo" in words(explained(tmp_path, run, running=running))
+
+
+def test_a_link_to_a_running_test_outlives_it(tmp_path, now):
+    runs = [make_run("a", now - 5, 5), make_run("a", now - 5.1, 0.1), make_run("b", now - 5, 5)]
+    live = Live(running=(replace(runs[0], id="temporary", outcome="unknown"),))
+    (link,) = set(re.findall(r'href="runs/([^"]+)"', home_page(live, tmp_path, None)[1]))
+    assert "a running demo" in words(run_page(live, tmp_path, link)[1])
+    assert run_page(Live(), tmp_path, link)[0] == 404
+    record(tmp_path, runs)
+    assert f"run {runs[0].id}" in words(run_page(Live(), tmp_path, link)[1])
 
 
 def test_the_present_is_shown_when_history_is_damaged(tmp_path, now):
@@ -93,7 +104,7 @@ def test_the_present_is_shown_when_history_is_damaged(tmp_path, now):
     assert "3 running now" in text
     assert "busy demo 4.0 GiB on GPU 0 200 MiB 5.00 s" in text
     assert "0 failed" not in text
-    assert "busy running" in words(explained(tmp_path, run, running=(run,)))
+    assert "busy running" in words(explained(tmp_path, with_provisional_id(run), running=(run,)))
     assert run_page(Live(), tmp_path, run.id)[0] == 503
 
 

@@ -12,6 +12,12 @@ from ctest_exporter.history.store import History, HistoryError
 from ctest_exporter.model.live import Live
 from ctest_exporter.model.run import FAILURES, CardLoad, Run
 from ctest_exporter.outputs.pages.lanes import culprits
+from ctest_exporter.outputs.pages.provisional import (
+    SLACK_SECONDS,
+    ProvisionalId,
+    not_yet_recorded,
+    with_provisional_id,
+)
 from ctest_exporter.outputs.pages.render import render
 from ctest_exporter.outputs.pages.views import (
     MAX_HEAVIEST,
@@ -48,6 +54,7 @@ def home_page(live: Live, state_dir: Path, chosen_range: str | None) -> Page:
     if chosen_range is not None and chosen_range not in RANGES:
         advice = f"Choose from {', '.join(RANGES)}."
         return _notice(HTTPStatus.BAD_REQUEST, "No such time range", advice, root="./")
+    live = replace(live, running=tuple(map(with_provisional_id, live.running)))
     try:
         with History.read(state_dir) as history:
             home = _home(live, history, chosen_range)
@@ -68,18 +75,18 @@ def home_page(live: Live, state_dir: Path, chosen_range: str | None) -> Page:
 
 
 def run_page(live: Live, state_dir: Path, run_id: str) -> Page:
-    run = running = next((run for run in live.running if run.id == run_id), None)
+    running = [with_provisional_id(run) for run in live.running]
+    provisional = ProvisionalId.parse(run_id)
+    run = provisional.find(running) if provisional else None
     problem = None
     try:
         with History.read(state_dir) as history:
-            run = history.run(run_id) or running
-            view = run and _run_view(run, live, history)
+            run = (_recorded(provisional, history) if provisional else history.run(run_id)) or run
+            view = _run_view(run, running, history) if run else None
     except HistoryError as error:
-        view, problem = run and run_view_of(run, live.running, []), str(error)
+        view, problem = run_view_of(run, running, []) if run else None, str(error)
     if view:
-        running_ids = {other.id for other in live.running}
-        if run is not running:
-            running_ids.discard(view.run.id)
+        running_ids = {other.id for other in running}
         return HTTPStatus.OK, render(
             "run.html", lambda other: other.id, view=view, running_ids=running_ids, problem=problem
         )
@@ -103,8 +110,7 @@ def _home(live: Live, history: History, chosen_range: str | None) -> Home:
         cut = cut and runs[-1].ended >= window.since
         if cut:  # every run that ended later is here, so this much can be drawn in full
             window = Window(min(runs[-1].ended, window.until - 1), window.until)
-        recorded = {run.id for run in runs}
-        running = [run for run in live.running if run.id not in recorded]
+        running = not_yet_recorded(live.running, runs)
         overview = overview_of(window, runs, _loads(history, window), running, live.cards)
     failures = history.runs(outcomes=FAILURES, limit=MAX_FAILURES + 1)
     heaviest = []
@@ -128,15 +134,22 @@ def _window(live: Live, runs: list[Run], chosen_range: str | None) -> Window | N
     return Window(window.since, until + 0.01) if live.running else window
 
 
-def _run_view(run: Run, live: Live, history: History) -> RunView:
+def _recorded(provisional: ProvisionalId, history: History) -> Run | None:
+    since, until = provisional.started - SLACK_SECONDS, provisional.started + SLACK_SECONDS
+    return provisional.find(
+        history.stream_runs(session=provisional.session, since=since, until=until)
+    )
+
+
+def _run_view(run: Run, running: list[Run], history: History) -> RunView:
     window = around(run)
     near = window.blurred
     others, cut = _within_bounds(history.stream_runs(since=near.since, until=near.until))
     # One that leaked a process ended long before, and others may have been cut.
     for test in culprits(run) - {other.test for other in others}:
         others += history.runs(test=test, until=run.ended, limit=1)
-    unique = {other.id: other for other in (*live.running, *others)}
-    return run_view_of(run, unique.values(), _loads(history, window), cut)
+    others += not_yet_recorded(running, [run, *others])
+    return run_view_of(run, others, _loads(history, window), cut)
 
 
 def _within_bounds(runs: Iterable[Run]) -> tuple[list[Run], bool]:
