@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from ctest_exporter.errors import UserError
+from ctest_exporter.model.health import Health
+from ctest_exporter.model.live import Live
 from tests.outputs.web.clients import METRICS, ask, connect, get, session
 
 
@@ -59,7 +61,12 @@ def test_one_connection_serves_every_route(serve):
 def test_a_failing_route_spoils_no_other(serve, caplog):
     server = serve(live=lambda: "not what the child process expects")
     assert [get(server, path).status for path in ("/", "/metrics")] == [500, 200]
-    assert "ValidationError" in caplog.text
+    assert "drawing the page ended with status 1" in caplog.text
+
+
+def test_a_path_that_is_not_utf8_does_not_spoil_the_page(serve):
+    health = Health("history", False, os.fsdecode(b"cannot use /caf\xe9"))
+    assert rb"cannot use /caf\udce9" in get(serve(live=lambda: Live(health=(health,))), "/").body
 
 
 def test_pages_import_nothing_from_the_working_folder(serve, tmp_path, monkeypatch):

@@ -4,20 +4,22 @@ In the agent itself, a large page would hold up the tracking of tests and leave 
 """
 
 import os
+import pickle
 import subprocess
 import sys
 from http import HTTPStatus
+from pathlib import Path
 
-import msgspec
+from msgspec import Struct
 
 from ctest_exporter.model.live import Live
 
 PATIENCE_SECONDS = 30
 
 
-class PageRequest(msgspec.Struct, frozen=True):
+class PageRequest(Struct, frozen=True):
     live: Live
-    state_dir: bytes  # absolute
+    state_dir: Path  # absolute
     run_id: str | None  # None is the overview
     chosen_range: str | None
 
@@ -25,7 +27,7 @@ class PageRequest(msgspec.Struct, frozen=True):
 def draw(request: PageRequest) -> tuple[HTTPStatus, bytes]:
     child = subprocess.run(
         [sys.executable, "-m", __package__],
-        input=msgspec.msgpack.encode(request),
+        input=pickle.dumps(request),  # unlike msgpack, it carries paths that are not UTF-8
         capture_output=True,
         timeout=PATIENCE_SECONDS,
         # It imports from where we did, and never from a folder that the agent was started in.

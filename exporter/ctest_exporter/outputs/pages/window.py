@@ -10,8 +10,8 @@ from ctest_exporter.model.run import Run
 
 # A pause longer than this ends a spell of activity.
 PAUSE_SECONDS = 30
-# A card's load is its highest in about a second, so it can stem from a test this far away.
-LOAD_BLUR_SECONDS = 2
+# A card's load is its highest in a second or two, so it can stem from a test this far away.
+LOAD_BLUR_SECONDS = 3
 MAX_TICKS = 8
 TICK_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 TICK_STEPS_IN_HOURS = (1, 2, 3, 6, 12, 24)

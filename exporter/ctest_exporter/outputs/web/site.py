@@ -30,7 +30,7 @@ class Site:
         self._metrics = metrics
         self._live = live
         self._problem = problem
-        self._state_dir = bytes(state_dir.absolute())
+        self._state_dir = state_dir.absolute()
         self._scraping = threading.Lock()
         self._rendering = Turnstile()
 
