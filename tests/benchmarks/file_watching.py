@@ -18,6 +18,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -66,10 +67,18 @@ KINDS = {
 HEADERS = ["stdio", "stdlib", "string", "math", "pthread", "signal", "unistd", "sys/socket"]
 
 
+class Times(NamedTuple):
+    wall: float
+    cpu: float  # steadier on a busy host, but blind to the CPU that the agent takes away
+
+
 def timed(command, folder):
     started = time.perf_counter()
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as job:
+        _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        sys.exit(f"{command[0]} failed.")
+    return Times(time.perf_counter() - started, usage.ru_utime + usage.ru_stime)
 
 
 def make_suite(folder, churn, kind, jobs, seconds):
@@ -82,7 +91,7 @@ def make_suite(folder, churn, kind, jobs, seconds):
 
     command = ["ctest", f"-j{jobs}"]
     write(jobs, 10_000)
-    write(jobs * seconds, int(10_000 / timed(command, folder)))
+    write(jobs * seconds, int(10_000 / timed(command, folder).wall))
     return command, folder
 
 
@@ -101,7 +110,7 @@ def make_compile(folder, jobs, seconds):
 
     command = ["make", "--always-make", "--no-builtin-rules", f"-j{jobs}"]
     write(jobs * 5)
-    write(int(jobs * 5 * seconds / timed(command, folder)))
+    write(int(jobs * 5 * seconds / timed(command, folder).wall))
     return command, folder
 
 
@@ -130,7 +139,7 @@ def measure(state, watch, jobs):
     with agent(state, watch) as process, ThreadPoolExecutor() as pool:
         before = sum(process.cpu_times()[:2])
         seconds = list(pool.map(lambda job: timed(*job), jobs))
-        return [*seconds, (sum(process.cpu_times()[:2]) - before) / seconds[0]]
+        return [*seconds, (sum(process.cpu_times()[:2]) - before) / seconds[0].wall]
 
 
 def slowdown(on, off):
@@ -171,8 +180,10 @@ def main():
                     results[watch].append(measure(root / "state", watch, [suite_job, compile_job]))
             on, off = (list(zip(*rows, strict=True)) for rows in results.values())
             print(f"{kind}: {KINDS[kind]}")
-            print(f"  suite    {slowdown(on[0], off[0])}")
-            print(f"  compile  {slowdown(on[1], off[1])}")
+            for index, job in enumerate(["suite", "compile"]):
+                sides = (zip(*side[index], strict=True) for side in (on, off))
+                wall, cpu = map(slowdown, *sides)
+                print(f"  {job:8} wall {wall}   CPU {cpu}")
             shares = [statistics.mean(side[2]) for side in (on, off)]
             print(f"  agent    {shares[0]:.1%} of a core, against {shares[1]:.1%}", flush=True)
 
