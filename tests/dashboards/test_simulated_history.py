@@ -56,6 +56,12 @@ def test_an_odd_name_works_as_a_variable(history):
     assert [peak] == [test.gpu for test in history[0].tests if test.name == ODD_NAME]
 
 
+def test_the_heaviest_across_hosts_equal_the_truth(history):
+    shown = viewer(history).read(BOARDS["ctest-memory"], "Highest RAM peaks, anywhere")
+    truth = sorted(history[0].tests, key=lambda test: test.ram)[-TOP:]
+    assert {labels["test"]: peak for labels, [peak] in shown} == {t.name: t.ram for t in truth}
+
+
 def test_panels_rank_and_cut_tests(history):
     looking = viewer(history)
     for board in BOARDS.values():

@@ -63,7 +63,7 @@ def _figures(settings: Settings) -> list[p.Panel]:
             empty="unknown",
         ),
         p.stat("Agents up", "Hosts that report.", f"count({select(m.EXPORTER_INFO)})"),
-        p.stat("Tests running", "On all hosts.", f"sum({select(m.TEST_RUNNING)})"),
+        p.stat("Suites running", "ctest processes on all hosts.", f"sum({select(m.RUNNERS)})"),
     ]
 
 

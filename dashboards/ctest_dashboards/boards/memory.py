@@ -135,7 +135,7 @@ def _heaviest(settings: Settings, memory: str, peaks: str, where: str = "") -> p
 
 
 def _heaviest_anywhere(settings: Settings, memory: str) -> p.Panel:
-    return _heaviest(settings, memory, f'{r.TEST_PEAK}{{memory="{memory}"}}', ", anywhere")
+    return _heaviest(settings, memory, f'{r.HEAVIEST_PEAKS}{{memory="{memory}"}}', ", anywhere")
 
 
 def _grown(settings: Settings) -> p.Panel:

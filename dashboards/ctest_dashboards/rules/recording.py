@@ -24,7 +24,7 @@ GPU_DEMAND_RATIO = "instance_gpu:ctest_gpu_memory_demand_ratio:max"
 HOST_DEMAND_RATIO = "instance:ctest_host_memory_demand_ratio:max"
 HOST_CPU_PRESSURE_RATIO = "instance:ctest_host_cpu_pressure_ratio:avg"
 GPU_DOWN = "instance_gpu:ctest_gpu_down:max"
-TEST_PEAK = "test:ctest_memory_peak_bytes:max"
+HEAVIEST_PEAKS = "test:ctest_memory_peak_bytes:top"
 TEST_NEED = "test:ctest_memory_need_bytes:max"
 TEST_NEED_BASELINE = "test:ctest_memory_need_bytes:baseline"
 # Only for tests that need a tenth more than the least they did: by how much, and what they need.
@@ -128,6 +128,7 @@ def _summaries(settings: Settings) -> list[Rule]:
             for memory, metric in [("GPU", gpu), ("RAM", ram)]
         )
 
+    peaks = by_test(m.TEST_GPU_MEMORY_PEAK_BYTES, m.TEST_MEMORY_PEAK_BYTES)
     past_needs = f"{TEST_NEED}[{duration(settings.growth_baseline)}]"
     cpu_pressure = select(m.HOST_PRESSURE_SECONDS_TOTAL, 'resource="cpu"')
     return [
@@ -146,7 +147,8 @@ def _summaries(settings: Settings) -> list[Rule]:
             f"1 - min_over_time({select(m.GPU_UP)}[{window}]) > 0"
             f" unless ignoring (gpu) {highest(m.EXPORTER_GPUS_RELEASED)} == 1",
         ),
-        _record(TEST_PEAK, by_test(m.TEST_GPU_MEMORY_PEAK_BYTES, m.TEST_MEMORY_PEAK_BYTES)),
+        # The heaviest over any range were among the heaviest in the interval of their peak.
+        _record(HEAVIEST_PEAKS, f"topk by (memory) ({settings.top}, {peaks})"),
         _record(TEST_NEED, by_test(m.TEST_GPU_MEMORY_NEED_BYTES, m.TEST_MEMORY_NEED_BYTES)),
         _record(TEST_NEED_BASELINE, f"max_over_time({past_needs} offset {GROWTH_IS_NEWS_FOR})"),
         _record(TEST_GROWTH, f"{TEST_NEED} - min_over_time({past_needs}) > {TEST_NEED} / 11"),

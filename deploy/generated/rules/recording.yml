@@ -62,10 +62,10 @@ groups:
   - record: instance_gpu:ctest_gpu_down:max
     expr: 1 - min_over_time(ctest_gpu_up[6m]) > 0 unless ignoring (gpu) max_over_time(ctest_exporter_gpus_released[6m])
       == 1
-  - record: test:ctest_memory_peak_bytes:max
-    expr: label_replace(max by (project, test) (max_over_time(ctest_test_gpu_memory_peak_bytes[6m])),
+  - record: test:ctest_memory_peak_bytes:top
+    expr: topk by (memory) (15, label_replace(max by (project, test) (max_over_time(ctest_test_gpu_memory_peak_bytes[6m])),
       "memory", "GPU", "", "") or label_replace(max by (project, test) (max_over_time(ctest_test_memory_peak_bytes[6m])),
-      "memory", "RAM", "", "")
+      "memory", "RAM", "", ""))
   - record: test:ctest_memory_need_bytes:max
     expr: label_replace(max by (project, test) (max_over_time(ctest_test_gpu_memory_need_bytes[6m])),
       "memory", "GPU", "", "") or label_replace(max by (project, test) (max_over_time(ctest_test_memory_need_bytes[6m])),
