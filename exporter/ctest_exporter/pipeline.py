@@ -26,6 +26,7 @@ from ctest_exporter.tracking.tracker import Tracker
 log = logging.getLogger(__name__)
 
 _BUSY_TICK = 0.1
+_CALM_TICK = 0.25  # tests run, but none has started or ended lately
 _IDLE_TICK = 1.0
 _STALLED_SECONDS = 30.0
 
@@ -86,12 +87,13 @@ class Pipeline:
         for descriptor in (processes.feed.fileno(), self._alarm.fileno()):
             waiting.register(descriptor, select.POLLIN)
         while not done():
-            interval = tick or (_BUSY_TICK if self.sources.busy else _IDLE_TICK)
-            remaining = self._last_tick + interval - time.monotonic()
+            remaining = self._last_tick + (tick or self._tick_interval()) - time.monotonic()
             if remaining <= 0:
                 self.tick()
                 continue
-            ready = waiting.poll(min(remaining, processes.interval) * 1000)
+            if pause := processes.pause:
+                time.sleep(pause)
+            ready = waiting.poll(0 if pause else min(remaining, processes.interval) * 1000)
             if any(descriptor == self._alarm.fileno() for descriptor, _ in ready):
                 self._alarm.recv(256)
             processes.react()
@@ -146,10 +148,15 @@ class Pipeline:
             else None
         )
 
+    def _tick_interval(self) -> float:
+        if not self.sources.busy:
+            return _IDLE_TICK
+        return _CALM_TICK if self.sources.processes.is_calm else _BUSY_TICK
+
     def _log_changes(self, seen: list[Observation]) -> None:
-        known = self._tracker.around.health
-        for health in seen:
-            if isinstance(health, Health) and health != known.get(health.source):
+        latest = {health.source: health for health in seen if isinstance(health, Health)}
+        for source, health in latest.items():
+            if health != self._tracker.around.health.get(source):
                 log.log(logging.INFO if health.up else logging.WARNING, "%s", describe(health))
 
 

@@ -72,7 +72,8 @@ def _run(ctest: Sequence[str], pipeline: Pipeline) -> int:
     pipeline.sources.gpus.set_busy(True)
     try:
         # Descriptors stay open for make's job server; ours are all close-on-exec.
-        child = subprocess.Popen(ctest, close_fds=False)
+        # Naming a folder rules out posix_spawn, which would leave two signals ignored.
+        child = subprocess.Popen(ctest, close_fds=False, cwd=".")
     except OSError as error:
         raise UserError(f"cannot run {ctest[0]}: {error.strerror}") from None
     for number in _FORWARDED:

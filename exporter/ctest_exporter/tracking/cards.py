@@ -65,6 +65,7 @@ class CardState:
         ):
             return None
         (since, used, demand), self._load = self._load, None
+        self._note_load(now)
         if (used, demand) == self._reported_load:
             return None
         self._reported_load = (used, demand)
@@ -88,6 +89,9 @@ class CardState:
             attempt.stays[self.card.gpu].memory.add(at, size)
         self.pool.held = held
         self.pool.evaluate(at)
+        self._note_load(at)
+
+    def _note_load(self, at: float) -> None:
         if self.pool.used_bytes is not None:
             since, used, demand = self._load or (at, 0, 0)
             self._load = since, max(used, self.pool.used_bytes), max(demand, self.pool.demand_bytes)

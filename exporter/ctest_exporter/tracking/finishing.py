@@ -45,7 +45,9 @@ class Closing:
             self._outcome = outcome.judge(self._block, settlement.test, attempt.status, limit)
             # A survivor that holds the test's output open keeps the test going.
             logged_end = min(now, attempt.started + self._block.seconds)
-            if attempt.lingered and logged_end > attempt.ended + 0.25:
+            outlived = attempt.lingered and logged_end > attempt.ended + 0.25
+            exit_seen_late = attempt.coverage != "events" and attempt.ended > logged_end + 0.25
+            if outlived or exit_seen_late:
                 attempt.ended = logged_end
         elif not attempt.has_exited:
             attempt.ended, attempt.lingered = now, True

@@ -101,10 +101,11 @@ class Pool:
             self.evaluate(self._at)
 
     def _claims(self, at: float, held: Claims) -> Claims:
-        # The driver may list a test's memory after its exit, but its need ended with it.
+        # The driver may list a test's memory for a moment after its exit, beside its successor's.
         return {
             attempt: max(size, self.need_of(attempt) or 0) if at < attempt.ended else size
             for attempt, size in held.items()
+            if at < attempt.ended or attempt.lingered
         }
 
     def _remember(self, moment: Moment) -> None:

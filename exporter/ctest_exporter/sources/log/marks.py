@@ -14,7 +14,7 @@ from ctest_exporter.sources.log.symptoms import find_symptoms
 # The longest name or command line that can span two reads, and the tail searched for symptoms.
 WINDOW_BYTES = 2**20
 
-_RULE = rb"-{58}\n"
+_RULE = b"-" * 58 + b"\n"
 # Each begins with a literal and has no open-ended part, so scanning stays fast and linear.
 _LINES = {
     "testing": re.compile(rb" Testing: "),
@@ -62,7 +62,9 @@ class MarkScanner:
         data = self._rest + chunk
         marks: list[Mark] = []
         consumed = 0
-        for mark, end in _scan(data):
+        # Every mark ends in a rule, and most of a long output has none.
+        may_hold_marks = data.find(_RULE, max(0, len(self._rest) - len(_RULE))) >= 0
+        for mark, end in _scan(data) if may_hold_marks else ():
             marks.append(mark)
             consumed = end
         self._rest = data[max(consumed, len(data) - WINDOW_BYTES) :]
@@ -72,8 +74,6 @@ class MarkScanner:
 
 
 def _scan(data: bytes) -> Iterator[tuple[Mark, int]]:
-    if b" time" not in data:
-        return
     lines = sorted(
         (found.start(), kind, found)
         for kind, pattern in _LINES.items()

@@ -20,6 +20,7 @@ from ctest_exporter.sources.processes.runner import OpenLog, Runner
 from ctest_exporter.sources.testfiles.loader import load_tree
 
 _INTERVAL = 0.1
+_CALM_INTERVAL, _CALM_SECONDS = 0.4, 1.0
 _MAX_MARKS = 80_000
 # A child that redirects its output does not look like a test, but may be one.
 _PATIENCE = 0.5
@@ -79,12 +80,14 @@ class SessionReader(threading.Thread):
                 self._root.close()
 
     def _follow(self) -> None:
-        loaded = False
+        loaded, grew_at = False, time.monotonic()
         while not self._abandoned.is_set():
-            self._wake.wait(_INTERVAL)
+            is_calm = loaded and time.monotonic() - grew_at > _CALM_SECONDS
+            self._wake.wait(_CALM_INTERVAL if is_calm else _INTERVAL)
             self._wake.clear()
             now, finishing = time.monotonic(), self._finishing
-            grew = self._read_to_end()
+            if grew := self._read_to_end():
+                grew_at = now
             if not loaded and (self._tests_began or self._marks):
                 loaded = self._tests_began = True
                 self._load_tree()

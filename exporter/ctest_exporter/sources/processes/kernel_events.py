@@ -30,6 +30,7 @@ class KernelEvents:
     mode: Mode = "events"
 
     def __init__(self) -> None:
+        self._lost = False
         with contextlib.ExitStack() as cleanup:
             self._events = cleanup.enter_context(_listen(_FORK, _EXEC, _EXIT))
             self._doorbell = cleanup.enter_context(_listen(_EXEC))
@@ -40,7 +41,7 @@ class KernelEvents:
         return self._doorbell.fileno()
 
     def interval(self, busy: bool) -> float:
-        return 1.0
+        return 0.0 if self._lost else 1.0
 
     def follow(self, pid: int) -> None:
         """The kernel reports every exit unasked."""
@@ -49,7 +50,12 @@ class KernelEvents:
         netlink.drain(self._doorbell, 1)
         messages, lost = netlink.drain(self._events, _KIND_OFFSET + _EVENT.size)
         events = [_decode(message) for message in messages]
-        return [*events, Event("lost", time.monotonic())] if lost else events
+        # What was dropped came after all that is queued, so say so only once that has been read.
+        self._lost |= lost
+        if self._lost and len(messages) < netlink.MAX_MESSAGES_PER_READ - 1:
+            self._lost = False
+            events.append(Event("lost", time.monotonic()))
+        return events
 
     def close(self) -> None:
         for channel in (self._events, self._doorbell):

@@ -9,7 +9,7 @@ _SO_RCVBUFFORCE = 33
 # Room for about 40,000 messages. The kernel takes the memory only while they wait.
 _BUFFER_BYTES = 16 * 2**20
 # A storm must not keep the caller from its other work.
-_MAX_MESSAGES_PER_READ = 20_000
+MAX_MESSAGES_PER_READ = 20_000
 
 
 def connect(protocol: int, groups: int = 0) -> socket.socket:
@@ -32,7 +32,7 @@ def send(channel: socket.socket, kind: int, flags: int, body: bytes) -> None:
 def drain(channel: socket.socket, size: int) -> tuple[list[bytes], bool]:
     """The waiting messages, each cut to `size`, and whether the kernel dropped any."""
     messages, lost = [], False
-    for _ in range(_MAX_MESSAGES_PER_READ):
+    for _ in range(MAX_MESSAGES_PER_READ):
         try:
             messages.append(channel.recv(size))
         except BlockingIOError:

@@ -19,7 +19,10 @@ from ctest_exporter.sources.processes.runner import is_named_ctest
 from ctest_exporter.sources.processes.runners import RunnerListener, Runners
 
 _HUNT_INTERVAL = 0.001
-_USAGE_INTERVAL = 1.0
+_GATHER_SECONDS = 0.02
+_CROWD, _CROWD_HALF_LIFE = 50, 0.25  # reached at about 150 events a second
+_CALM_SECONDS = 1.0
+_USAGE_INTERVAL = 2.0
 _RESCAN_INTERVAL = 10.0  # polling can miss a process that execs ctest long after its fork
 _PROMPTLY = 0.25  # a test found within this long of its start has had no time to peak
 
@@ -40,6 +43,8 @@ class ProcessWatcher:
         self.runners = Runners(listener, self._seen.append, only_below)
         self._usage_due = self._rescan_due = 0.0
         self._must_rescan = True
+        self._stirred_at = self._read_at = 0.0
+        self._crowding = 0.0  # a fading count of events
 
     @property
     def interval(self) -> float:
@@ -48,15 +53,30 @@ class ProcessWatcher:
             return _HUNT_INTERVAL
         return self.feed.interval(busy=bool(self.runners.by_pid))
 
+    @property
+    def pause(self) -> float:
+        """How long to let events gather. Waking for each exec of a compile costs too much."""
+        return _GATHER_SECONDS if self._crowding > _CROWD and not self.runners.by_pid else 0.0
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether sampling can slow down. It cannot if the last sample is all there will be."""
+        return bool(self._accounting) and time.monotonic() - self._stirred_at > _CALM_SECONDS
+
     def family_of(self, pid: int) -> int | None:
         family = self.families.of_thread(pid)
         return family.number if family else None
 
     def react(self) -> None:
         """The urgent part: read each new test's command line while it lasts."""
-        for event in self.feed.read():
+        events = self.feed.read()
+        now = time.monotonic()
+        self._crowding *= 0.5 ** ((now - self._read_at) / _CROWD_HALF_LIFE)
+        self._crowding += len(events)
+        self._read_at = now
+        for event in events:
             self._handle(event)
-        self.runners.hunt(time.monotonic())
+        self.runners.hunt(now)
         if self._must_rescan:
             self._rescan()
 
@@ -102,6 +122,9 @@ class ProcessWatcher:
             self._must_rescan = True
             for runner in self.runners.by_pid.values():
                 runner.followed = False
+            for member in list(self.families.members.values()):
+                if not procfs.stat(member.pid):
+                    self._leave(member, event.at, None)
 
     def _on_fork(self, event: Event, known: Member | None) -> None:
         if known:
@@ -168,9 +191,11 @@ class ProcessWatcher:
 
     def _join(self, family: Family, pid: int, parent: int) -> Member:
         self.feed.follow(pid)
+        self._stirred_at = self._read_at
         return self.families.join(family, pid, parent)
 
     def _leave(self, member: Member, at: float, status: int | None) -> None:
+        self._stirred_at = self._read_at
         self._seen.append(self.families.leave(member, at, status))
 
     def _sight(self, family: Family) -> None:

@@ -11,12 +11,13 @@ from ctest_exporter.sources.gpu.sampler.calls import ProcessList, memory_reader
 from ctest_exporter.sources.gpu.sampler.inventory import Device
 from ctest_exporter.sources.gpu.sampler.unowned import Sizes, Unowned
 
-# After a move, the process list is read first and on every tick: one process may free what another
-# takes, which leaves the total as it was, and a second call may wait until a spike is over.
-ALERT_SECONDS = 1.0
-# The longest that each reading is skipped.
-TOTAL_SECONDS = 0.05
-LIST_SECONDS = 0.25
+# While a context is made or dropped, the call for the total sleeps until the driver is free, but
+# the call for the process list spins. So the total is always read first, and the list sparingly.
+# After a rise it is read on every tick: one process may free what another takes, and leave the
+# total as it was.
+ALERT_SECONDS = 0.1
+# The longest that each list is skipped.
+LIST_SECONDS = 0.1
 RARE_LISTS_SECONDS = 1.0
 IDLE_LISTS_SECONDS = 5.0
 # One failed call is not a failed card, unless the driver says that the card is lost.
@@ -39,7 +40,7 @@ class MemoryWatch:
         self._errors = 0
         self._reported: object = None
         self._alert_until = self._retry_at = float("-inf")
-        self._total_at = self._list_at = self._rare_at = float("-inf")
+        self._list_at = self._rare_at = float("-inf")
 
     def sample(self, now: float, busy: bool) -> None:
         if now < self._retry_at:
@@ -61,23 +62,15 @@ class MemoryWatch:
                 self._fail(now, str(error))
 
     def _sample(self, now: float, busy: bool) -> None:
-        settled = self._unowned.is_settled
-        list_seconds = LIST_SECONDS if busy else IDLE_LISTS_SECONDS
-        lists_due = now - self._list_at >= list_seconds
-        if now < self._alert_until or lists_due or self._errors or not settled:
-            computing = self._compute.read()
-            at = time.monotonic()
-            unchanged = computing == self.processes and settled
-            if unchanged and now - self._total_at < TOTAL_SECONDS and not self._errors:
-                return
-            total = self._read_total()
+        total = self._read_total()
+        if busy:
+            due = now < self._alert_until or now - self._list_at >= LIST_SECONDS
         else:
-            total = self._read_total()
-            if total == self._total and total[1] is not None:
-                return
-            computing = self._compute.read()
-            at = time.monotonic()
-        self._list_at = self._total_at = now
+            due = now - self._list_at >= IDLE_LISTS_SECONDS or not self._unowned.is_settled
+        if total == self._total and total[1] is not None and not due and not self._errors:
+            return
+        computing = self._compute.read()
+        at = self._list_at = time.monotonic()
 
         capacity, used = total
         rare_seconds = RARE_LISTS_SECONDS if busy else IDLE_LISTS_SECONDS
@@ -85,8 +78,10 @@ class MemoryWatch:
         if now - self._rare_at >= rare_seconds or self._unowned.has_risen(used or 0, processes):
             self._rare_at = now
             processes = self._merge(computing, capacity, ask_all=True)
-        if self._reported and (total != self._total or processes != self.processes):
-            self._alert_until = now + ALERT_SECONDS
+        if (used or 0) > (self._total[1] or 0) or any(
+            (size or 0) > (self.processes.get(pid) or 0) for pid, size in processes.items()
+        ):
+            self._alert_until = at + ALERT_SECONDS
         self._total, self.processes = total, processes
         doubtful = self._unowned.doubtful_bytes(now, used or 0, processes)
         self._report(at, capacity, used and used - doubtful)
