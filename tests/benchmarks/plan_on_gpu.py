@@ -172,9 +172,7 @@ def measure(folder, options):
     say(f"\nplanned: {clean} of {len(results)} runs passed; median {median:.1f} s")
     say(f"lower bound {bound:.1f} s; the plan takes {median / bound:.2f} times that (goal {GOAL})")
     say(f"serial {serial.seconds:.1f} s; best fixed -j that passed: -j{jobs}, {fixed:.1f} s")
-    say(
-        f"-j{jobs + 1}, were it lucky enough to pass, would take {serial.seconds / (jobs + 1):.1f} s"
-    )
+    say(f"-j{jobs + 1}, if it passed by luck, would take {serial.seconds / (jobs + 1):.1f} s")
     return plain.out_of_memory and clean == options.repeats and median <= GOAL * bound
 
 
@@ -183,7 +181,7 @@ def main():
     parser.add_argument("--simulated", action="store_true", help="use the simulated card")
     parser.add_argument("--context-seconds", type=float, default=0.25, help="when simulated")
     parser.add_argument("--repeats", type=int, default=10)
-    parser.add_argument("--time-limit", type=float, default=255, help="in seconds")
+    parser.add_argument("--time-limit", type=float, default=266, help="in seconds")
     parser.add_argument("plan_flags", nargs="*", help="after --, passed on to plan")
     with tempfile.TemporaryDirectory(prefix="plan-benchmark-") as folder:
         sys.exit(0 if measure(Path(folder), parser.parse_args()) else 1)

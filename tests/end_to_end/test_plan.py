@@ -12,7 +12,7 @@ from tests.sources.testfiles.oracle import load, write_tree
 from tests.support.gpu import SimulatedGpus
 from tests.support.plans import PlanFolder, peaks
 from tests.support.suite import Suite
-from tests.support.tools import GIB, cmake_tool, exporter
+from tests.support.tools import GIB, cmake_tool, exporter, require_root
 
 # Leaves its arguments, folder and environment in a file named by its first argument.
 RECORDER = """#!/bin/bash -p
@@ -192,6 +192,15 @@ def test_tests_that_only_ctest_discovers_run_alone(tmp_path, suite, plan):
     assert all_passed(plan.run("-L", "d", ctest=newest), 2)
 
 
+def test_a_tree_that_is_read_in_part_reads_the_same_through_its_plan(suite, plan):
+    suite.test_file.write_text('include(Unknown OPTIONAL)\nadd_test("$ENV{USER}x" true)\n')
+    suite.add("a", "/bin/true").add("b", "/bin/true", "b")
+    plan.know({"a": peaks(1)})
+    plan.make()
+    assert [test.name for test in load(plan.directory).tests] == [b"a", b"b"]
+    assert all_passed(plan.run(), 3)
+
+
 def test_tests_on_one_port_share_a_lock(ctest, tmp_path, suite, plan):
     for name in "abc":
         suite.add(name, *exclusive(tmp_path))
@@ -306,3 +315,30 @@ def test_mistakes_get_one_line(tmp_path, suite, flags, message):
     assert message in result.stderr
     assert result.stderr.count("\n") == 1
     assert not (tmp_path / "new").exists()
+
+
+def test_a_collision_that_was_seen_becomes_a_lock(tmp_path, suite, plan, start_agent):
+    require_root()
+    shared = tmp_path / "checkpoint"
+    suite.add("writer", "sh", "-c", f"echo a > {shared}; sleep 0.6; grep -q a {shared}")
+    suite.add("spoiler", "sh", "-c", f"sleep 0.3; echo b > {shared}; sleep 0.5")
+    agent = start_agent(env=plan.env)
+    assert all_passed(suite.run(), 2)
+    assert ("writer", "failed") in suite.run("-j2")
+    agent.wait_for_runs(suite.project, 4)
+    assert "writer  (plan_pair_1)" in plan.make().stdout
+    assert all_passed(plan.run("-j2"), 2)
+
+
+def test_a_spec_that_a_test_generates(tmp_path, suite, plan):
+    spec = {"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "0", "slots": 9}]}]}
+    (tmp_path / "source.json").write_text(json.dumps(spec))
+    path, newest = tmp_path / "spec.json", cmake_tool("ctest", "newest")
+    generates = {"GENERATED_RESOURCE_SPEC_FILE": path, "FIXTURES_SETUP": "spec"}
+    suite.add("generate", "cp", tmp_path / "source.json", path, **generates)
+    check = 'test "$CTEST_RESOURCE_GROUP_0_GPUS $CTEST_RESOURCE_GROUP_COUNT" = "id:0,slots:3 1"'
+    suite.add("user", "sh", "-c", check, RESOURCE_GROUPS="gpus:3", FIXTURES_REQUIRED="spec")
+    plan.know({"generate": peaks(), "user": peaks(1)})
+    assert all_passed(suite.run(ctest=newest), 2)
+    assert "choose their own cards" in plan.make().stdout
+    assert all_passed(plan.run("-j2", ctest=newest), 2), plan.output

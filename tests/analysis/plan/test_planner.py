@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from ctest_exporter.analysis.plan.budget import given_cards
 from ctest_exporter.analysis.plan.claims import Inputs, make_claims
+from ctest_exporter.analysis.plan.declared import chooses_own_cards
 from ctest_exporter.analysis.plan.jobs import make_jobs
 from ctest_exporter.analysis.plan.model import Alone, Host
 from ctest_exporter.analysis.plan.planner import make_plan
@@ -97,6 +98,21 @@ def test_tests_that_all_choose_their_cards_share_the_smallest():
     pools = {"gpus": {"0": 100, "1": 100}}
     plan = make_plan(inputs(dict.fromkeys(own, peaks(15)), (80, 40), own, own_pools=pools), 8)
     assert (plan.claims.assigns_cards, plan.seconds) == (False, 2)
+
+
+@pytest.mark.parametrize(
+    ("command", "chooses"),
+    [
+        ("env|CUDA_VISIBLE_DEVICES=0,1|x", True),
+        ("cmake|-E|env|--unset=CUDA_VISIBLE_DEVICES|x", True),
+        ("sh|-c|export CUDA_VISIBLE_DEVICES=$CARD; x", True),
+        ('sh|-c|echo "CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES}"; x', False),
+        ("printenv|CUDA_VISIBLE_DEVICES", False),
+    ],
+)
+def test_commands_that_choose_their_own_cards(command, chooses):
+    test = DeclaredTest(1, b"t", tuple(command.encode().split(b"|")), b"/", {})
+    assert chooses_own_cards(test, has_own_spec=False) == chooses
 
 
 def test_only_the_pairs_that_collided_are_kept_apart():

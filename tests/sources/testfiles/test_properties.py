@@ -1,5 +1,6 @@
 """Random test files: whatever we list, ctest lists too, and all of it unless we say otherwise."""
 
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
+from ctest_exporter.sources.testfiles.cmake.builtins import BUILTINS
+from ctest_exporter.sources.testfiles.cmake.errors import LimitExceeded
 from tests.sources.testfiles.oracle import evaluate, listed_by_ctest, listed_by_us, write_tree
 
 EXAMPLES = int(os.environ.get("TEST_FILE_EXAMPLES", "30"))
@@ -138,6 +141,27 @@ def test_conditions(ctest, conditions, policy):
     )
     problems = compare(ctest, policy + START + tests)
     assert not policy or all("ENV{" in problem or "AND and OR" in problem for problem in problems)
+
+
+OTHER_COMMANDS = """if foreach while function macro block include cmake_language return x y file
+    add_test set_tests_properties set_directory_properties add_subdirectory configure_file"""
+ODD_WORDS = r"""x y "" 0 -1 99999999999999999999 "(" "a(" "*" "\\9" ${unset} $ENV{HOME} "${x" ()
+    NOT AND MATCHES APPEND GET REGEX REPLACE MATCH SUBSTRING REMOVE_AT POP_BACK RANGE IN LISTS EXPR
+    1/0 PARSE_ARGV VERSION POP EVAL CODE CALL GLOBAL PROPERTY PROPERTIES OPTIONAL RESULT_VARIABLE"""
+WORDS = st.sampled_from(ODD_WORDS.split())
+NAMES = st.sampled_from([*BUILTINS, *OTHER_COMMANDS.split()])
+
+
+@settings(max_examples=EXAMPLES * 5)
+@given(st.lists(st.tuples(NAMES, st.lists(WORDS, max_size=6)), min_size=1, max_size=5))
+def test_wrong_arguments_never_break_the_reader(commands):
+    text = START
+    for name, words in commands:
+        text += f"{name}({' '.join(words)})\n"
+        if name in ("if", "foreach", "while", "function", "macro", "block"):
+            text += f"add_test(inner x)\nbreak()\nend{name}()\n"
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(LimitExceeded):
+        assert evaluate(write_tree(Path(folder), text)).tests[0].name == b"first"
 
 
 @quick

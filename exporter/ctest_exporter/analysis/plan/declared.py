@@ -6,6 +6,13 @@ from ctest_exporter.analysis.plan.model import Request
 from ctest_exporter.model.testfiles import DeclaredTest
 from ctest_exporter.sources.testfiles.cmake import values
 
+# As a word of its own, in a shell line, or removed by env. Merely printing it does not count.
+_SETS_CARDS = re.compile(
+    rb"""\0 CUDA_VISIBLE_DEVICES=
+    | CUDA_VISIBLE_DEVICES=["']? (\d | GPU- | MIG- | \$(?!\{?CUDA_VISIBLE_DEVICES))
+    | (--unset= | -u\0? | unset\ ) CUDA_VISIBLE_DEVICES""",
+    re.VERBOSE,
+)
 _GPU_TYPE = re.compile("gpu|cuda|device")
 
 
@@ -41,6 +48,6 @@ def environment(test: DeclaredTest) -> list[bytes]:
 
 def chooses_own_cards(test: DeclaredTest, has_own_spec: bool) -> bool:
     """It sets the variable itself, or gets its cards through the project's own resources."""
-    if any(b"CUDA_VISIBLE_DEVICES=" in word for word in (*test.command, *environment(test))):
+    if _SETS_CARDS.search(b"\0".join((*test.command, *environment(test)))):
         return True
     return has_own_spec and any(_GPU_TYPE.search(kind) for kind, _ in requests(test))

@@ -1,6 +1,7 @@
 """A model of ctest's scheduler: whenever a test ends, it starts each one that fits, in order."""
 
 import heapq
+import math
 from collections.abc import Iterator, Sequence
 
 from ctest_exporter.analysis.plan.jobs import Job
@@ -49,9 +50,8 @@ class Simulator:
         """
         jobs = self._jobs
         ranked = sorted(order, key=lambda position: -jobs[position].level)
-        queue = [
-            _Batch(ranked[at : at + _BATCH], self._sizes) for at in range(0, len(jobs), _BATCH)
-        ]
+        size = max(math.isqrt(len(jobs)), _BATCH)
+        queue = [_Batch(ranked[at : at + size], self._sizes) for at in range(0, len(jobs), size)]
         running: list[tuple[float, int, int, list[_Grant]]] = []
         ended: set[int] = set()
         locked: set[bytes] = set()

@@ -92,7 +92,7 @@ def _template_values(plan: Plan, launching: Launching, setting: Setting) -> dict
     programs = {
         (os.fsdecode(test.name), os.fsdecode(test.command[0])): os.fsdecode(path)
         for test in launched
-        if (path := launching.program(test)) and path != test.command[0]
+        if (path := launching.program(test))
     }
     restricted = setting.visible_devices is not None
     return {

@@ -83,6 +83,8 @@ def _reduce(state: State, terms: list[Term]) -> Truth:
         if _keyword(term) == "NOT" and at + 1 < len(terms):
             truth = _attempt(_truth, state, terms[at + 1])
             terms[at : at + 2] = [truth if isinstance(truth, Undecided) else not truth]
+    if len(terms) == 1:
+        return _attempt(_truth, state, terms[0])
     old, new = _join_all(state, terms, ("AND",), ("OR",)), _join_all(state, terms, ("AND", "OR"))
     if old == new or isinstance(new, Undecided):
         return new

@@ -10,6 +10,7 @@ from ctest_exporter.sources.testfiles.cmake.values import split_list
 MAX_VALUE_BYTES = 32 * 2**20
 
 _REFERENCE_SYNTAX = re.compile(r"(\\.|\$(?:ENV|CACHE)?\{|\})", re.DOTALL)
+_ONE_REFERENCE = re.compile(r"([^$\\]*)\$\{(\w+)\}")
 _ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r", "\\;": "\\;", "\\\n": ""}
 
 
@@ -88,6 +89,8 @@ class Variables:
         return words
 
     def _substitute(self, text: str) -> str:
+        if simple := _ONE_REFERENCE.fullmatch(text):  # by far the commonest
+            return simple[1] + (self.get(simple[2]) or "")
         pieces: list[str] = []
         openings: list[int] = []  # where in `pieces` each unclosed reference starts
         size = 0
