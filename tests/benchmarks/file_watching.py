@@ -7,6 +7,7 @@ order. The slowdown is the mean over the rounds, with its 95% interval. Needs ct
 """
 
 import argparse
+import math
 import os
 import socket
 import statistics
@@ -143,7 +144,8 @@ def measure(state, watch, jobs):
 
 
 def slowdown(on, off):
-    ratios = [100 * (watched / plain - 1) for watched, plain in zip(on, off, strict=True)]
+    # Logarithms, because a plain mean of noisy ratios leans upwards.
+    ratios = [100 * math.log(watched / plain) for watched, plain in zip(on, off, strict=True)]
     freedom = len(ratios) - 1
     student = 1.96 + 2.4 / freedom + 4.5 / freedom**2  # close to Student's t from 2 degrees up
     spread = student * statistics.stdev(ratios) / len(ratios) ** 0.5
