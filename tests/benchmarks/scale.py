@@ -46,10 +46,16 @@ def one_size(folder, gpus, count):
         agent.stop()
     runs = recorded(agent, suite, since - 1)
     pairs = {(run.test, run.outcome) for run in runs}
-    wrong = [r for r in runs if [(u.index, u.memory_peak_bytes) for u in r.gpus] != truth[r.test]]
+    unmeasured = [run for run in runs if not run.gpus]
+    wrong = [
+        r
+        for r in runs
+        if r.gpus and [(u.index, u.memory_peak_bytes) for u in r.gpus] != truth[r.test]
+    ]
     print(
         f"{count} tests, {count / seconds:.0f} ending a second: {len(runs)} recorded, "
-        f"{len(set(expected) - pairs)} lost or misjudged, {len(wrong)} with another card or peak; "
+        f"{len(set(expected) - pairs)} lost or misjudged, "
+        f"{len(wrong)} with another card or peak, {len(unmeasured)} with none; "
         f"{1000 * cpu / count:.2f} ms of CPU a test, RSS {rss} MiB"
     )
 

@@ -40,6 +40,7 @@ def add_wrapped_tests(suite, hold):
         "nice": (["nice", "-n", "1", hold, gate, "niced"], {}),
         "launcher": ([suite.script("launch", '#!/bin/sh\nexec "$@"\n'), hold, gate, "x"], {}),
         "wrapper": ([suite.script("wrap", f'#!/bin/sh\nexec {hold} {gate} w "$@"\n'), "1"], {}),
+        "shell_and_wrapper": (["sh", suite.directory / "wrap", "2"], {}),
         "shebang": ([suite.script("a.sh", f"#!/bin/sh\n{suite.wait}\n"), "arg"], {}),
         "env_shebang": ([suite.script("b.sh", f"#!/usr/bin/env bash\n{suite.wait}\n")], {}),
         "python": ([sys.executable, "-c", python, "", "semi;colon"], {}),

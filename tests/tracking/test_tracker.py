@@ -107,6 +107,18 @@ def test_unsighted_processes_are_paired_by_how_they_ended(order):
     }
 
 
+@pytest.mark.parametrize(("second", "expected"), [(5, [[5], [5]]), (9, [[], []])])
+def test_figures_that_could_be_either_tests_go_to_neither(second, expected):
+    host = Host()
+    for number in (1, 2):
+        host.start(number, at=10, sighted=False)
+    host.see(CardMemory(10.2, "0", 80, 5 + second, {1: 5, 2: second}))
+    for number in (1, 2):
+        host.exit(number, at=11)
+    runs = host.log(11.1, (2, 1.0, "passed"), (1, 1.0, "passed"))
+    assert [[use.memory_peak_bytes for use in run.gpus] for run in runs] == expected
+
+
 def test_finished_attempts_are_let_go():
     host = Host(tests=2000, need=1)
     for number in range(1, 2001):

@@ -59,7 +59,7 @@ class Closing:
         attempt.settled = True
         if self._settlement.attempt:
             self._meet(others, now)
-            if self._block and self._outcome in FAILURES:
+            if self._block and self._outcome in FAILURES and attempt.coverage != "log":
                 scene = scenes.gather_scene(attempt, self._block, self._settlement.test, around)
                 self._claim_what_it_was_refused(self._block, around)
         run = record(
@@ -85,8 +85,7 @@ class Closing:
         attempt, failed = self.attempt, self._outcome in FAILURES
         for other in others:
             if not other.settled:
-                neighbours.note_neighbour(attempt, other, now, in_detail=failed)
-                neighbours.note_neighbour(other, attempt, now, in_detail=True)
+                neighbours.meet(attempt, other, now, failed)
             elif failed and other.key and other.has_leaked and other is not attempt:
                 leaked = other.ended < attempt.started
                 neighbours.note_listeners(attempt, other, other.key[1], leaked)

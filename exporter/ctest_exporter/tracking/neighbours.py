@@ -29,28 +29,30 @@ class Neighbours:
     path_conflicts: list[PathConflict] = field(default_factory=list)
     port_holders: dict[PortHolder, Span] = field(default_factory=dict)
 
+    def add(self, key: TestKey | None, seconds: float, gpus: tuple[str, ...]) -> bool:
+        """Returns whether it had a name, and there was room for it."""
+        earlier = self.overlaps.get(key) if key else None
+        if not key or (not earlier and len(self.overlaps) >= _MAX_REMEMBERED):
+            self.omitted += 1
+            return False
+        if earlier:
+            seconds, gpus = earlier.seconds + seconds, tuple(sorted({*earlier.gpus, *gpus}))
+        self.overlaps[key] = Overlap(*key, round(seconds, 3), gpus)
+        return True
+
     def longest(self) -> tuple[Overlap, ...]:
         return tuple(heapq.nlargest(_MAX_RECORDED, self.overlaps.values(), lambda o: o.seconds))
 
 
-def note_neighbour(attempt: Attempt, other: Attempt, now: float, in_detail: bool) -> None:
-    """`in_detail` gathers evidence too, which a test that is known to have passed does not need."""
-    seconds = min(attempt.ended, other.ended, now) - max(attempt.started, other.started)
+def meet(settling: Attempt, other: Attempt, now: float, failed: bool) -> None:
+    """Tells each of the other. Evidence is gathered for whichever has failed or still may."""
+    seconds = min(settling.ended, other.ended, now) - max(settling.started, other.started)
     if seconds <= 0 or not (other.key or other.looks_like_test):
         return
-    known = attempt.neighbours
-    earlier = known.overlaps.get(other.key) if other.key else None
-    if not other.key or (not earlier and len(known.overlaps) >= _MAX_REMEMBERED):
-        known.omitted += 1
-        return
-    gpus = _shared_cards(attempt, other) if attempt.stays and other.stays else ()
-    if earlier:
-        total, gpus = earlier.seconds + seconds, tuple(sorted({*earlier.gpus, *gpus}))
-    else:
-        total = seconds
-    known.overlaps[other.key] = Overlap(*other.key, round(total, 3), gpus)
-    if in_detail:
-        _gather_evidence(attempt, other, other.key[1], seconds, now)
+    gpus = _shared_cards(settling, other)
+    for attempt, neighbour, in_detail in ((settling, other, failed), (other, settling, True)):
+        if attempt.neighbours.add(neighbour.key, seconds, gpus) and neighbour.key and in_detail:
+            _gather_evidence(attempt, neighbour, neighbour.key[1], seconds, now)
 
 
 def note_listeners(attempt: Attempt, other: Attempt, test: str, leaked: bool) -> None:
@@ -78,6 +80,8 @@ def _lifetime(attempt: Attempt, now: float) -> float:
 
 
 def _shared_cards(attempt: Attempt, other: Attempt) -> tuple[str, ...]:
+    if attempt.stays.keys().isdisjoint(other.stays):
+        return ()
     return tuple(
         gpu
         for gpu, stay in attempt.stays.items()

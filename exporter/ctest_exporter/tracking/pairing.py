@@ -1,5 +1,6 @@
 """Decides which process a block of the log describes."""
 
+import math
 from collections.abc import Iterable
 
 from ctest_exporter.model.log import Block
@@ -37,13 +38,30 @@ def best_attempt(
             return attempt.ended - attempt.started <= block.seconds + _TIMING_TOLERANCE
         return any_name and _timing_error(block, attempt) <= _TIMING_TOLERANCE
 
-    return min(filter(is_possible, exited), key=rank, default=None)
+    ranked = sorted(filter(is_possible, exited), key=rank)
+    for rival in ranked[1:]:
+        best = ranked[0]
+        if rank(rival)[:4] != rank(best)[:4] or rival.ended - best.ended > _TIMING_STEP:
+            break
+        if not best.key and not _used_the_same(best, rival):
+            # Either may be this test, so neither's figures can bear its name.
+            best.coverage = rival.coverage = "log"
+    return ranked[0] if ranked else None
 
 
 def is_named_for(block: Block, attempt: Attempt) -> bool:
     if attempt.key:
         return attempt.key[1] == block.test
     return any(test.index == block.index for test in attempt.candidates or ())
+
+
+def _used_the_same(one: Attempt, other: Attempt) -> bool:
+    def gpu_peaks(attempt: Attempt) -> dict[str, int]:
+        return {gpu: stay.memory.peak for gpu, stay in attempt.stays.items()}
+
+    ram, other_ram = one.usage.memory_peak_bytes or 0, other.usage.memory_peak_bytes or 0
+    ram_is_alike = math.isclose(ram, other_ram, rel_tol=0.1, abs_tol=2**24)
+    return ram_is_alike and gpu_peaks(one) == gpu_peaks(other)
 
 
 def _distance(block: Block, attempt: Attempt) -> int:

@@ -6,6 +6,7 @@ import os
 from ctest_exporter.model.run import GpuUse, Outcome, Run
 from ctest_exporter.tracking.attempt import Attempt, Stay, TestKey
 from ctest_exporter.tracking.outcome import exit_code, signal_name
+from ctest_exporter.tracking.usage import Usage
 
 # A wrapper exits soon after its child is killed. An earlier death was likely on purpose.
 _WRAPPER_SECONDS = 10.0
@@ -23,7 +24,8 @@ def record(
     gpus_watched: bool = True,
 ) -> Run:
     """`to_unix` is what to add to a monotonic time. An attempt that still runs ends `now`."""
-    usage, totals = attempt.usage, attempt.usage.totals
+    usage, stays = (Usage(), {}) if attempt.coverage == "log" else (attempt.usage, attempt.stays)
+    totals = usage.totals
     overlaps = attempt.neighbours.longest()
     return Run(
         id=run_id,
@@ -44,7 +46,7 @@ def record(
         processes_peak=None if attempt.coverage == "log" else usage.processes_peak,
         leaked_processes=attempt.processes if attempt.settled and attempt.lingered else 0,
         ports=tuple(sorted({listener.port for listener in attempt.listeners})[:32]),
-        gpus=tuple(_gpu_use(stay, attempt.started) for _, stay in sorted(attempt.stays.items())),
+        gpus=tuple(_gpu_use(stay, attempt.started) for _, stay in sorted(stays.items())),
         gpus_watched=gpus_watched,
         memory_timeline=usage.memory.timeline(attempt.started),
         overlaps=overlaps,

@@ -31,7 +31,9 @@ def test_the_reference_is_current():
 def test_the_docs_name_only_metrics_that_exist():
     known = {metric.name for metric in catalog.ALL}
     for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")):
-        named = re.findall(r"\bctest_(?:test|gpu|host|exporter)_\w+\b(?![*/])", page.read_text())
+        named = re.findall(
+            r"(?<![\w:])ctest_(?:test|gpu|host|exporter)_\w+\b(?![*/])", page.read_text()
+        )
         assert set(named) <= known, page
 
 

@@ -57,7 +57,8 @@ def programs(
     root: Root, tests: Iterable[DeclaredTest], configuration: bytes
 ) -> dict[bytes, tuple[bytes, ...] | None]:
     found: dict[bytes, tuple[bytes, ...] | None] = {}
-    for program, directory in dict.fromkeys((test.command[0], test.directory) for test in tests):
+    places = ((t.command[n], t.directory) for t in tests for n in t.program_positions())
+    for program, directory in dict.fromkeys(places):
         if program in found and program.startswith(b"/"):
             continue
         for path in program_candidates(program, directory, configuration):

@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-_SHELLS = {b"sh", b"bash", b"dash", b"zsh", b"ksh"}
+from ctest_exporter.model.testfiles import SHELLS, DeclaredTest, TestTree
+
 # These start their command as a child and stay, so their own command line stays too.
 _FORKING_LAUNCHERS = {b"cmake", b"ctest", b"timeout", b"mpirun", b"mpiexec"}
 _ASSIGNMENT = re.compile(rb"[A-Za-z_]\w*=")
@@ -19,16 +20,17 @@ class Disguise(NamedTuple):
     through_shell: bool  # so the directory may have changed too
 
 
-def disguises(command: tuple[bytes, ...], exec_lines: Sequence[bytes] | None) -> list[Disguise]:
-    """`exec_lines` are those of the script that the command runs, if it runs one."""
+def disguises(test: DeclaredTest, tree: TestTree) -> list[Disguise]:
+    command = test.command
     if os.path.basename(command[0]) in _FORKING_LAUNCHERS:
         return []
-    found = [Disguise(command[1:][-_MAX_WORDS:], bool(exec_lines))]
-    for line in exec_lines or ():
-        found += _shell_disguises(line, command[1:])
+    found = [Disguise(command[1:][-_MAX_WORDS:], through_shell=False)]
+    for position in test.program_positions():
+        for line in tree.programs.get(command[position]) or ():
+            found += _shell_disguises(line, command[position + 1 :])
     for position in range(min(len(command) - 2, _MAX_WORDS)):
         program, flags = command[position : position + 2]
-        if os.path.basename(program) in _SHELLS and flags.startswith(b"-") and b"c" in flags:
+        if os.path.basename(program) in SHELLS and flags.startswith(b"-") and b"c" in flags:
             found[0] = found[0]._replace(through_shell=True)
             found += _shell_disguises(command[position + 2], command[position + 4 :])
             break

@@ -40,7 +40,7 @@ class CommandIndex:
             if not test.command:
                 continue
             self._matches[_keys(test.command)[0]].append(Match(test, test.command, 0, False))
-            for words, through_shell in disguises(test.command, tree.programs.get(test.command[0])):
+            for words, through_shell in disguises(test, tree):
                 for position, key in enumerate(_keys(words)):
                     if could_be_program(words[position]):
                         self._matches[key].append(Match(test, words, position, True, through_shell))
