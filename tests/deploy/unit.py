@@ -46,7 +46,7 @@ def allowed_calls():
 
 
 def sandbox(uid, state_dir, without=()):
-    """The unit's capabilities, system calls and priority, with only its state folder writable."""
+    """The unit's capabilities, system calls and priority, on a read-only disk."""
 
     def granted(key):
         return ",".join(["-all", *(f"+{n.lower()}" for n in capabilities(key) - set(without))])
@@ -55,6 +55,7 @@ def sandbox(uid, state_dir, without=()):
         for point in $(findmnt -rno TARGET -O rw -t ext4,xfs,btrfs,overlay); do
             mount -o remount,bind,ro "$point"
         done
+        mount -t tmpfs private /var/tmp  # PrivateTmp, which SQLite needs for a large batch
         mount --bind "$0" "$0"; mount -o remount,bind,rw "$0"; umask $1; shift; exec "$@"
     """
     return [
