@@ -1,7 +1,6 @@
 """The loop that `serve` and `profile` share: sources, tracking, analysis, history, outputs."""
 
 import logging
-import select
 import socket
 import sys
 import threading
@@ -82,21 +81,12 @@ class Pipeline:
         self.run_until(lambda: "gpu" in health or time.monotonic() > deadline or give_up(), 0.02)
 
     def run_until(self, done: Callable[[], bool], tick: float | None = None) -> None:
-        processes = self.sources.processes
-        waiting = select.poll()
-        for descriptor in (processes.feed.fileno(), self._alarm.fileno()):
-            waiting.register(descriptor, select.POLLIN)
         while not done():
             remaining = self._last_tick + (tick or self._tick_interval()) - time.monotonic()
             if remaining <= 0:
                 self.tick()
-                continue
-            if pause := processes.pause:
-                time.sleep(pause)
-            ready = waiting.poll(0 if pause else min(remaining, processes.interval) * 1000)
-            if any(descriptor == self._alarm.fileno() for descriptor, _ in ready):
+            elif self.sources.processes.wait(remaining, self._alarm.fileno()):
                 self._alarm.recv(256)
-            processes.react()
 
     def tick(self, last: bool = False) -> None:
         seen = [*self.sources.poll(time.monotonic()), *self._recorder.poll()]

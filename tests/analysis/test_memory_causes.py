@@ -36,7 +36,7 @@ def test_who_is_blamed_on_a_card_of_80(tenants, outside, need, peak, complained,
         capacity_bytes=80,
         own_bytes=peak,
         others_bytes=sum(tenants.values()) + outside,
-        tenants=tuple(Tenant(name, size, False) for name, size in tenants.items()),
+        tenants=tuple(Tenant((name,), size, False) for name, size in tenants.items()),
         need_bytes=need,
         peak_bytes=peak,
     )

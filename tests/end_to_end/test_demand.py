@@ -48,6 +48,21 @@ def test_three_large_tests(start_agent, suite, gpus, delay):
         assert 0 < scrape.value("ctest_gpu_oversubscribed_seconds_total", gpu="0") < 2
 
 
+def test_tests_that_cannot_be_told_apart_while_they_run(start_agent, suite, gpus):
+    for name in "abc":
+        suite.add(name, *gpus.workload(mib=30 * 1024, delay=0.5, seconds=1))
+    agent = start_agent(env=gpus.env)
+    suite.run(env=gpus.env)
+    agent.wait_for_runs(suite.project, 3)
+    suite.run("-j3", env=gpus.env)
+
+    [victim] = [run for run in agent.wait_for_runs(suite.project, 6) if run["outcome"] == "failed"]
+    assert sorted([victim["test"], *victim["causes"][0]["tests"]]) == ["a", "b", "c"]
+    scrape = agent.scrape()
+    assert involved(scrape) == dict.fromkeys("abc", NEED)
+    assert scrape.value("ctest_gpu_oversubscribed_seconds_total", gpu="0") > 0
+
+
 def test_imported_needs_count_at_once_and_the_window_closes(start_agent, suite, gpus, tmp_path):
     for name, mib in (("a", 1), ("b", 2)):
         suite.add(name, *gpus.workload(mib=mib, until=suite.gate))

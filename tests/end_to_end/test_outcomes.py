@@ -67,6 +67,16 @@ def test_tests_that_end_in_a_millisecond(start_agent, suite, mode):
     assert outcomes(agent.wait_for_runs(suite.project, 301)) == expected
 
 
+def test_a_ctest_of_milliseconds_straight_after_a_build(start_agent, suite):
+    suite.add("instant", "false")
+    agent = start_agent()
+    build = ["sh", "-c", 'for n in $(seq 150); do /bin/true; done; exec "$@"', "sh"]
+    for _ in range(10):
+        suite.run(prefix=build)
+    # The agent must get a CPU during those milliseconds, which a loaded host cannot promise.
+    assert set(outcomes(agent.wait_for_runs(suite.project, 8))) == {("instant", "failed")}
+
+
 def test_each_repeat_is_a_run(start_agent, suite, ctest):
     suite.add("third_time_fails", "sh", "-c", "echo >> tally; test $(wc -l < tally) -lt 3")
     suite.add("steady", "sleep", "0.1")

@@ -149,6 +149,7 @@ def _connect(path: Path, mode: str, patience: float) -> sqlite3.Connection:
             raise HistoryError(f"refusing {path}: it is a link")
         db.text_factory = str
         db.execute("PRAGMA trusted_schema = OFF")
+        db.execute("PRAGMA temp_store = MEMORY")  # a hardened agent may have no temporary folder
     return db
 
 

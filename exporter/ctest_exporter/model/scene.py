@@ -8,7 +8,7 @@ from ctest_exporter.model.sharing import FileAction, Listener
 
 
 class Tenant(Struct, frozen=True):
-    test: str
+    names: tuple[str, ...]  # one, unless it cannot be told from other tests yet
     held_bytes: int
     leaked: bool  # the test had ended, and its survivors held this
 

@@ -52,8 +52,9 @@ class Sources:
         self._departed_runners: list[int] = []
         self._gpu_pids: dict[str, list[int]] = {}
         self._strangers: dict[int, float] = {}
-        file_events = files.probe() if self._files else Health("file_events", False, "turned off")
-        self._first: list[Observation] = [events, accounts, file_events, Health("ports", True)]
+        self._early: list[Observation] = [events, accounts]  # health from between two polls
+        if not self._files:
+            self._early.append(Health("file_events", False, "turned off"))
 
     @property
     def busy(self) -> bool:
@@ -63,12 +64,13 @@ class Sources:
         # Taken first and handed over last: whatever ended before ctest logged it is then known.
         logged = [self._from_readers.popleft() for _ in range(len(self._from_readers))]
         processes = self.processes.poll(now)
+        early, self._early = self._early, []
         statuses = [seen.status for seen in processes if isinstance(seen, ProcessExited)]
         pids = {pid: m.family.number for pid, m in self.processes.families.members.items()}
         failed = any(isinstance(s, ProcessExited) and s.is_root and s.status for s in processes)
         gpus = _isolated("gpu", lambda: self.gpus.poll(now))
         seen: list[Observation] = [
-            *self._first,
+            *early,
             *processes,
             *gpus,
             *self._host.poll(now, after_kill=SIGKILL in statuses),
@@ -79,7 +81,6 @@ class Sources:
             self._follow_readers(logged),
             self._check_gpu_pids(gpus, now),
         ]
-        self._first = []
         self.gpus.set_busy(self.busy)
         return seen
 
@@ -94,8 +95,8 @@ class Sources:
 
     def runner_appeared(self, pid: int) -> None:
         self.gpus.set_busy(True)
-        if self._files:
-            self._files.watch(pid, pid)
+        if watcher := self._files:
+            self._early += _isolated("file_events", lambda: watcher.watch(pid, pid))
 
     def runner_left(self, pid: int) -> None:
         self._departed_runners.append(pid)
@@ -152,10 +153,12 @@ class Sources:
         return Health("gpu_pids", True)
 
 
-def _isolated(source: Source, poll: Callable[[], Sequence[Observation]]) -> Sequence[Observation]:
+def _isolated(
+    source: Source, poll: Callable[[], Sequence[Observation] | None]
+) -> Sequence[Observation]:
     """One source's unforeseen error must not stop the others."""
     try:
-        return poll()
+        return poll() or []
     except Exception as error:
         log.debug("%s failed", source, exc_info=True)
         return [Health(source, False, f"unexpected {error!r}")]

@@ -6,6 +6,7 @@ import signal
 from dataclasses import dataclass, field
 
 from ctest_exporter.model.gpu import Card
+from ctest_exporter.model.names import as_text
 from ctest_exporter.model.need import Need
 from ctest_exporter.model.processes import Image, ProcessExited
 from ctest_exporter.model.run import Coverage
@@ -83,6 +84,15 @@ class Attempt:
     @property
     def has_leaked(self) -> bool:
         return self.settled and self.processes > 0
+
+    def possible_names(self, limit: int = 16) -> tuple[str, ...]:
+        """Empty if there are none, or more than `limit`."""
+        names: dict[bytes, None] = {}
+        for test in self.candidates or ():
+            names[test.name] = None
+            if len(names) > limit:
+                return ()
+        return tuple(map(as_text, names))
 
     def note_image(self, image: Image | None) -> None:
         if image and not any(self.images):

@@ -1,6 +1,7 @@
 """The needs of the tests that may be about to run."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 
 from ctest_exporter.model.need import Need, NeedsKnown, peaks_of
 from ctest_exporter.model.run import Run
@@ -17,6 +18,13 @@ class NeedBook:
 
     def get(self, key: TestKey) -> Need:
         return self._needs.get(key, _UNKNOWN)
+
+    def least(self, project: str, tests: Sequence[str]) -> Need:
+        """What a process needs for certain, if it is one of these tests."""
+        needs = [self.get((project, test)) for test in tests]
+        if len(needs) == 1:
+            return needs[0]
+        return min(needs, key=lambda n: (n.gpu_bytes or (), n.memory_bytes or 0), default=_UNKNOWN)
 
     def load(self, known: NeedsKnown) -> None:
         for test, need in known.needs.items():

@@ -85,10 +85,9 @@ class Pool:
                 moments.append(moment)
                 if moment.at <= since:
                     break
-        present = [moment for moment in moments if attempt in moment.held]
-        if attempt.ended - attempt.started < _SAMPLING_LAG or not present:
-            present = moments
-        candidates = (moment.among_rivals_of(attempt) for moment in present)
+        arrival = next((m.at for m in reversed(moments) if attempt in m.held), 0.0)
+        moments = [moment for moment in moments if moment.at >= arrival]
+        candidates = (moment.among_rivals_of(attempt) for moment in moments)
         return max(candidates, key=lambda moment: moment.others_bytes(attempt), default=None)
 
     def add_unseen_claim(self, attempt: Attempt, moment: Moment, need_bytes: int) -> None:

@@ -92,9 +92,13 @@ def _memory_scene(name: str, pool: Pool, attempt: Attempt, peak: int) -> MemoryS
     if not moment or not pool.capacity_bytes:
         return None
     tenants = [
-        Tenant(other.key[1], size, leaked=other.lingered and other.ended < attempt.started)
+        Tenant(
+            other.key[1:] if other.key else other.possible_names(),
+            size,
+            leaked=other.lingered and other.ended < attempt.started,
+        )
         for other, size in moment.held.items()
-        if other is not attempt and other.key
+        if other is not attempt and (other.key or other.looks_like_test)
     ]
     return MemoryScene(
         pool=name,

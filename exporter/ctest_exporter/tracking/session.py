@@ -81,11 +81,9 @@ class Session:
             if attempt.candidates is None:
                 every_exec_seen = attempt.coverage == "events"
                 attempt.candidates = self._namer.candidates(attempt.images, every_exec_seen)
-            candidates = attempt.candidates
-            if len(candidates) > 1 and not self._may_repeat and not attempt.has_exited:
-                candidates = [test for test in candidates if test.index not in self._logged]
-            if candidates and all(test.name == candidates[0].name for test in candidates):
-                attempt.key = (self.tree.project, as_text(candidates[0].name))
+            self._eliminate(attempt)
+            if len(names := attempt.possible_names(limit=2)) == 1:
+                attempt.key = (self.tree.project, names[0])
                 attempt.images = []
 
     def settle(self) -> list[Settlement]:
@@ -104,16 +102,17 @@ class Session:
             elif not self.followed and not self._is_running(entry.block):
                 settled.append(self._settlement(entry, None))
             # Otherwise no process ended for it: a test wrote it into the log.
+        for attempt in self.attempts.values():
+            self._eliminate(attempt)
         return [*settled, *self._unlogged()] if self.closed else settled
 
     def drop_strays(self) -> list[Attempt]:
-        """Children that were no tests, such as discovery runs."""
+        """Children that ctest never logged, such as discovery runs."""
+        gone_before = self._read_until - _ATTEMPT_PATIENCE
         strays = [
             attempt
             for attempt in self.attempts.values()
-            if self.closed
-            or (not attempt.processes and attempt.ended + _ATTEMPT_PATIENCE < self._read_until)
-            if self.closed or not attempt.key
+            if self.closed or (not attempt.processes and attempt.ended < gone_before)
         ]
         for attempt in strays:
             del self.attempts[attempt.family]
@@ -123,15 +122,21 @@ class Session:
     def _may_repeat(self) -> bool:
         return self.opened.invocation.repeats or self.opened.invocation.scripted
 
+    def _eliminate(self, attempt: Attempt) -> None:
+        """A process that still runs is none of the tests that ctest has logged."""
+        candidates = attempt.candidates or []
+        if len(candidates) > 1 and not self._may_repeat and not attempt.has_exited:
+            attempt.candidates = [test for test in candidates if test.index not in self._logged]
+
     def _is_overdue(self, entry: Entry) -> bool:
         waited = self._read_until - entry.read_at
         return self.closed or entry.is_backlog or waited >= _BLOCK_PATIENCE
 
     def _is_running(self, block: Block) -> bool:
         return not self._may_repeat and any(
-            attempt.key and not attempt.has_exited and attempt.candidates
+            [test.index for test in attempt.candidates or ()] == [block.index]
             for attempt in self.attempts.values()
-            if [test.index for test in attempt.candidates or ()] == [block.index]
+            if not attempt.has_exited
         )
 
     def _declared(self, block: Block) -> DeclaredTest | None:

@@ -72,9 +72,9 @@ class Tracker:
         """`to_unix` is what to add to `now` to get Unix time."""
         for session in self.sessions.values():
             session.name_attempts(now)
-        for attempt in self.attempts.values():
-            if attempt.key and not attempt.settled:
-                attempt.need = self.needs.get(attempt.key)
+            for attempt in session.attempts.values():
+                names = attempt.key[1:] if attempt.key else attempt.possible_names()
+                attempt.need = self.needs.least(session.tree.project, names)
         for state in self.around.cards.by_label.values():
             state.advance(now, self._attempt_of)
         self.around.retire_pools(now)

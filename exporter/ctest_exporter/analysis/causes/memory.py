@@ -1,5 +1,6 @@
 """GPU memory and RAM. Sharing a card is no cause: the others must have left too little."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ctest_exporter.model.host import HOST_POOL
@@ -71,7 +72,7 @@ def _culprits(pool: MemoryScene, outside_bytes: int) -> list[Tenant]:
 def _blame(kind: CauseKind, where: str, pool: MemoryScene, event: str) -> Iterator[Cause]:
     outside = max(0, pool.others_bytes - sum(tenant.held_bytes for tenant in pool.tenants))
     culprits = _culprits(pool, outside)
-    holders = [Holder(tenant.test, tenant.held_bytes) for tenant in pool.tenants[:_MAX_HOLDERS]]
+    holders = [Holder(_label(tenant), tenant.held_bytes) for tenant in pool.tenants[:_MAX_HOLDERS]]
     need = (
         f"It needs {format_bytes(pool.need_bytes)}, by its recent passing runs"
         if pool.need_bytes
@@ -86,7 +87,7 @@ def _blame(kind: CauseKind, where: str, pool: MemoryScene, event: str) -> Iterat
     def cause(kind: CauseKind, tenants: list[Tenant], who: str, remedy: str) -> Cause:
         return Cause(
             kind,
-            tuple(dict.fromkeys(tenant.test for tenant in tenants)),
+            _certain_names(tenants),
             f"{situation} {who}.",
             remedy,
             where,
@@ -105,5 +106,18 @@ def _blame(kind: CauseKind, where: str, pool: MemoryScene, event: str) -> Iterat
         yield cause(kind, [], who, "Free what is held outside the tests, or give it more memory.")
 
 
+def _certain_names(tenants: list[Tenant]) -> tuple[str, ...]:
+    """Two processes that are each either `a` or `b` are, together, both."""
+    counts = Counter(tenant.names for tenant in tenants)
+    names = (name for group, count in counts.items() if count >= len(group) for name in group)
+    return tuple(dict.fromkeys(names))
+
+
+def _label(tenant: Tenant) -> str:
+    return " or ".join(tenant.names) or "a test with no name yet"
+
+
 def _holdings(tenants: list[Tenant]) -> str:
-    return ", ".join(f"{t.test} held {format_bytes(t.held_bytes)}" for t in tenants[:_MAX_HOLDERS])
+    return ", ".join(
+        f"{_label(t)} held {format_bytes(t.held_bytes)}" for t in tenants[:_MAX_HOLDERS]
+    )

@@ -67,10 +67,6 @@ class Runner:
             return False
 
 
-def is_named_ctest(pid: int) -> bool:
-    return procfs.read(f"/proc/{pid}/comm", 32).startswith(b"ctest")
-
-
 def identify_runner(pid: int, followed: bool) -> Runner | None:
     """Raises PermissionError for a ctest that we may not look into."""
     found = procfs.stat(pid)

@@ -15,12 +15,9 @@ from ctest_exporter.sources.processes import procfs, sampling
 from ctest_exporter.sources.processes.exit_accounting import Account, ExitAccounting
 from ctest_exporter.sources.processes.families import Families, Family, Member
 from ctest_exporter.sources.processes.feed import Event, Feed
-from ctest_exporter.sources.processes.runner import is_named_ctest
+from ctest_exporter.sources.processes.pacing import Pacer
 from ctest_exporter.sources.processes.runners import RunnerListener, Runners
 
-_HUNT_INTERVAL = 0.001
-_GATHER_SECONDS = 0.02
-_CROWD, _CROWD_HALF_LIFE = 50, 0.25  # reached at about 150 events a second
 _CALM_SECONDS = 1.0
 _USAGE_INTERVAL = 2.0
 _RESCAN_INTERVAL = 10.0  # polling can miss a process that execs ctest long after its fork
@@ -44,19 +41,7 @@ class ProcessWatcher:
         self._usage_due = self._rescan_due = 0.0
         self._must_rescan = True
         self._stirred_at = self._read_at = 0.0
-        self._crowding = 0.0  # a fading count of events
-
-    @property
-    def interval(self) -> float:
-        """The longest time to leave between calls of react()."""
-        if self.runners.hunting:
-            return _HUNT_INTERVAL
-        return self.feed.interval(busy=bool(self.runners.by_pid))
-
-    @property
-    def pause(self) -> float:
-        """How long to let events gather. Waking for each exec of a compile costs too much."""
-        return _GATHER_SECONDS if self._crowding > _CROWD and not self.runners.by_pid else 0.0
+        self._pacer = Pacer(feed)
 
     @property
     def is_calm(self) -> bool:
@@ -67,13 +52,17 @@ class ProcessWatcher:
         family = self.families.of_thread(pid)
         return family.number if family else None
 
-    def react(self) -> None:
+    def wait(self, at_most: float, alarm: int) -> bool:
+        """Sleeps until there is something to react to. Returns whether `alarm` is readable."""
+        rang = self._pacer.sleep(at_most, alarm, bool(self.runners.by_pid), self.runners.hunting)
+        self._react()
+        return rang
+
+    def _react(self) -> None:
         """The urgent part: read each new test's command line while it lasts."""
         events = self.feed.read()
-        now = time.monotonic()
-        self._crowding *= 0.5 ** ((now - self._read_at) / _CROWD_HALF_LIFE)
-        self._crowding += len(events)
-        self._read_at = now
+        now = self._read_at = time.monotonic()
+        self._pacer.count(len(events), now)
         for event in events:
             self._handle(event)
         self.runners.hunt(now)
@@ -86,7 +75,7 @@ class ProcessWatcher:
         released = self.runners.without_log()
         if self.feed.mode == "polling" and now >= self._rescan_due:
             self._must_rescan = True
-        self.react()
+        self._react()
         self.runners.close_finished_sessions(released)
         for account in accounts:
             self._account(account)
@@ -102,6 +91,7 @@ class ProcessWatcher:
         for pid in list(self.runners.by_pid):
             self.runners.remove(pid)
         self.feed.close()
+        self._pacer.bell.close()
         if self._accounting:
             self._accounting.close()
 
@@ -161,9 +151,12 @@ class ProcessWatcher:
     def _consider(self, pid: int, followed: bool) -> bool:
         member = self.families.members.get(pid)
         # A ctest that a test runs is part of that test.
-        if (member and member.family.root_alive) or not is_named_ctest(pid):
+        if member and member.family.root_alive:
             return False
-        if not self.runners.consider(pid, followed):
+        name = procfs.read(f"/proc/{pid}/comm", 32)
+        if name in (b"ctest\n", b"cmake\n"):
+            self._pacer.bell.learn_from(pid)
+        if not name.startswith(b"ctest") or not self.runners.consider(pid, followed):
             return False
         if member:
             self._leave(member, time.monotonic(), None)
