@@ -9,7 +9,7 @@ run: .venv/installed ## Start the agent; pass flags in ARGS
 demo: ## Build and run the example suite, for a running agent to watch
 	cmake -S examples/suite -B build/example
 	cmake --build build/example
-	-cd build/example && ctest -j4
+	cd build/example && ctest -j4 || echo 'One test fails on purpose. Ask why: $(BIN)/ctest-exporter why --last'
 
 test: lint ## Install what the tests need, then run every check
 	scripts/install-test-tools

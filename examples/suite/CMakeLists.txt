@@ -32,4 +32,10 @@ add_test(NAME cache.holds_but_idles COMMAND workload --mib 192 --seconds 12)
 add_test(NAME conv.half_busy COMMAND workload --mib 128 --seconds 11 --busy 0.5)
 add_test(NAME reduce.small_and_steady COMMAND workload --mib 16 --seconds 9 --busy 0.1)
 add_test(NAME smoke.ends_between_scrapes COMMAND workload --mib 64 --seconds 0.3)
-add_test(NAME checkpoint.fails_on_purpose COMMAND workload --mib 48 --seconds 5 --exit-code 1)
+
+# These two share a file, so one fails on purpose when they overlap. They start first, to be sure.
+add_test(NAME checkpoint.loses_its_file COMMAND sh -c
+  "exec 7> model.ckpt; echo mine >&7; sleep 4; grep mine model.ckpt")
+add_test(NAME checkpoint.overwrites_it COMMAND sh -c
+  "sleep 1.5; exec 7> model.ckpt; echo theirs >&7; sleep 2")
+set_tests_properties(checkpoint.loses_its_file checkpoint.overwrites_it PROPERTIES COST 100)

@@ -83,10 +83,15 @@ class Pipeline:
     def run_until(self, done: Callable[[], bool], tick: float | None = None) -> None:
         while not done():
             remaining = self._last_tick + (tick or self._tick_interval()) - time.monotonic()
-            if remaining <= 0:
-                self.tick()
-            elif self.sources.processes.wait(remaining, self._alarm.fileno()):
-                self._alarm.recv(256)
+            try:
+                if remaining <= 0:
+                    self.tick()
+                elif self.sources.processes.wait(remaining, self._alarm.fileno()):
+                    self._alarm.recv(256)
+            except Exception:
+                # A restart would lose every running test. If this lasts, /healthz says so.
+                log.exception("the sampling loop failed, and goes on")
+                time.sleep(_IDLE_TICK)
 
     def tick(self, last: bool = False) -> None:
         seen = [*self.sources.poll(time.monotonic()), *self._recorder.poll()]

@@ -121,6 +121,13 @@ def test_shared_port(start_agent, suite):
     assert f"tcp port {port}" in explanation["causes"][0]["evidence"]
 
 
+def test_a_port_held_outside_the_tests_is_no_listeners_fault(start_agent, suite):
+    suite.add("bystander", *python(LISTEN.format(0) + f"touch('up'); wait('{suite.gate}')"))
+    message = "cannot bind 127.0.0.1:8080: Address already in use"
+    suite.add("victim", *python(f"wait('up'); sys.exit('{message}')"))
+    assert explain_while_others_run(start_agent(), suite)["causes"] == []
+
+
 def test_a_leaked_process_holds_the_memory(start_agent, suite, gpus):
     survivor = shell(gpus.workload(mib=60 * 1024, ready="full", until=suite.gate))
     script = f"(setsid {survivor} >/dev/null 2>&1 &); until [ -e full ]; do sleep 0.02; done"

@@ -1,5 +1,6 @@
 """Oversubscription shows in demand, though no card is ever full."""
 
+import pynvml
 import pytest
 
 from tests.support.gpu import CONTEXT_BYTES, SimulatedGpus
@@ -91,6 +92,30 @@ def test_a_test_that_shrank_is_believed(start_agent, suite, gpus):
         need = agent.scrape().value("ctest_test_gpu_memory_need_bytes", project=suite.project)
         needs.append((need - CONTEXT_BYTES) / GIB)
     assert needs == [4, 4, 4, 4, 1]
+
+
+def test_mapped_files_are_no_need(start_agent, suite):
+    (suite.directory / "data").write_bytes(bytes(100 * MIB))
+    mapping = "m = mmap.mmap(os.open('data', 0), 0, prot=1); m[::4096]"
+    suite.add("t", *python(f"import mmap; {mapping}; own = take(20); time.sleep(0.8)"))
+    agent = start_agent()
+    suite.run()
+    assert agent.wait_for_runs(suite.project, 1)[0]["memory_peak_bytes"] > 120 * MIB
+    need = agent.scrape().value("ctest_test_memory_need_bytes", project=suite.project)
+    assert 20 * MIB < need < 40 * MIB
+
+
+def test_a_failing_driver_does_not_erase_a_need(start_agent, suite, gpus):
+    suite.add("t", *gpus.workload(mib=30 * 1024, seconds=0.3))
+    seeing = start_agent(env=gpus.env)
+    suite.run(env=gpus.env)
+    seeing.wait_for_runs(suite.project, 1)
+    seeing.stop()
+    gpus.fail_init(pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+    blind = start_agent(env=gpus.env)
+    suite.run("--repeat-until-fail", 4, env=gpus.env)
+    assert [run["gpus_watched"] for run in blind.wait_for_runs(suite.project, 5)].count(True) == 1
+    assert blind.scrape().value("ctest_test_gpu_memory_need_bytes", project=suite.project) == NEED
 
 
 def test_ram_demand_honours_a_containers_limit(start_agent, suite):

@@ -129,6 +129,15 @@ def test_ctest_is_killed(start_agent, suite, death):
     assert not any(str(suite.directory) in os.path.realpath(fd) for fd in descriptors.iterdir())
 
 
+def test_more_processes_than_descriptors(start_agent, suite):
+    suite.add("crowd", "sh", "-c", "for n in $(seq 200); do sleep 1 & done; wait")
+    few = [require("prlimit"), "--nofile=128:128"]
+    agent = start_agent("--process.mode", "polling", prefix=few)
+    suite.run()
+    [run] = agent.wait_for_runs(suite.project, 1)
+    assert (run["outcome"], run["processes_peak"] > 100) == ("passed", True)
+
+
 def test_the_build_tree_is_deleted_mid_run(start_agent, suite):
     suite.add("running", "sh", "-c", suite.wait)
     suite.add("next", "sleep", "0.1", WORKING_DIRECTORY="/")

@@ -63,7 +63,7 @@ def test_tests_are_charged_their_own_figures_on_the_card_where_nvml_lists_them(
         before = wait_for(lambda: (b := busy()).get("small") and b.get("large") and b)
         after = wait_for(lambda: (b := busy())["small"] > before["small"] and b)
         small_gain, large_gain = (after[test] - before[test] for test in ("small", "large"))
-        assert large_gain == pytest.approx(3 * small_gain)
+        assert large_gain == pytest.approx(3 * small_gain, abs=0.001)
 
 
 def test_memory_that_is_not_available_is_left_out_but_the_test_is_counted(

@@ -165,7 +165,7 @@ def test_every_way_of_starting_ctest(start_agent, suite, hold, tmp_path):
         ([ctest, "--test-dir", build / "sub", "-C", "Debug", "-j2"], {"debug", "always"}),
         ([ctest, "--test-dir", build, "-C", "Debug", "-T", "Test", "-j2"], {"debug", "always"}),
         ([ctest, "-S", "dashboard.cmake", "-C", "Release"], {"release", "always"}),
-        (["make", "-C", tmp_path / "make", "test"], {"always"}),
+        (["make", "-C", tmp_path / "make", "test", "ARGS="], {"always"}),
     ]:
         suite.gate.unlink(missing_ok=True)
         running = subprocess.Popen(command, cwd=source, stdout=subprocess.DEVNULL)

@@ -1,10 +1,14 @@
 """Every recorded name and outcome equals ctest's."""
 
+import subprocess
+import time
+
 import pytest
 
 from tests.support.log_text import footer, header
-from tests.support.suite import outcomes
-from tests.support.tools import cmake_tool
+from tests.support.programs import python
+from tests.support.suite import outcomes, verdicts
+from tests.support.tools import cmake_tool, require, wait_for
 
 
 def add_every_kind_of_ending(suite, pause):
@@ -75,6 +79,67 @@ def test_a_ctest_of_milliseconds_straight_after_a_build(start_agent, suite):
         suite.run(prefix=build)
     # The agent must get a CPU during those milliseconds, which a loaded host cannot promise.
     assert set(outcomes(agent.wait_for_runs(suite.project, 8))) == {("instant", "failed")}
+
+
+ENDINGS = """
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+static void *nothing(void *unused) { return unused; }
+int main(int argc, char **argv) {
+  pthread_t threads[4];
+  for (int i = 0; i < 4; i++) pthread_create(threads + i, 0, nothing, 0);
+  for (int i = 0; i < 4; i++) pthread_join(threads[i], 0);
+  return atoi(argv[1]) == 11 ? raise(SIGSEGV) : atoi(argv[1]);
+}
+"""
+
+
+def test_instant_threaded_tests_with_mixed_endings(start_agent, suite):
+    program = suite.directory / "end"
+    compiler = [require("cc"), "-xc", "-", "-pthread", "-o", program]
+    subprocess.run(compiler, input=ENDINGS, text=True, check=True)
+    suite.add("first", "sleep", "0.3", RUN_SERIAL="ON")
+    for number in range(200):
+        suite.add(f"t{number}", program, (0, 1, 11, 77)[number % 4], number, SKIP_RETURN_CODE=77)
+    agent = start_agent()
+    expected = suite.run("-j4")
+
+    recorded = outcomes(agent.wait_for_runs(suite.project, 201))
+    differences = [
+        (ours, true) for ours, true in zip(recorded, expected, strict=True) if ours != true
+    ]
+    # Where two processes could not be told apart, the status is withheld rather than guessed.
+    withheld = {("failed", "crashed"), ("unknown", "skipped"), ("unknown", "passed")}
+    assert {(ours[1], true[1]) for ours, true in differences} <= withheld
+    assert len(differences) <= 4
+
+
+def test_a_program_that_cannot_be_executed_did_not_run(start_agent, suite, ctest):
+    suite.add("first", "sleep", "0.2").add("t", suite.script("bad", "#!/no/such/interpreter\n"))
+    agent = start_agent()
+    expected = suite.run(ctest=ctest)
+    assert outcomes(agent.wait_for_runs(suite.project, 2)) == expected
+
+
+def test_a_death_test_is_no_hidden_crash(start_agent, suite):
+    suite.add("t", *python("if not os.fork(): os.abort()\nos.wait(); sys.exit(1)"))
+    agent = start_agent()
+    suite.run()
+    [run] = agent.wait_for_runs(suite.project, 1)
+    assert (run["outcome"], run["signal"]) == ("failed", None)
+
+
+def test_a_ctest_that_stalls_in_mid_block_loses_nothing(start_agent, suite):
+    suite.add("loud", "sh", "-c", "yes | head -c 1000000; touch printed; exit 1")
+    suite.add("quiet", "sleep", "0.3")
+    agent = start_agent()
+    running = suite.start("-j2", "--output-on-failure")  # blocks until its output is read
+    wait_for((suite.directory / "printed").exists)
+    until = time.time() + 2
+    wait_for(lambda: agent.scrape().value("ctest_exporter_last_sample_timestamp_seconds") > until)
+    expected = verdicts(running.communicate()[0])
+    assert outcomes(agent.wait_for_runs(suite.project, 2)) == expected
 
 
 def test_each_repeat_is_a_run(start_agent, suite, ctest):

@@ -119,6 +119,22 @@ def test_figures_that_could_be_either_tests_go_to_neither(second, expected):
     assert [[use.memory_peak_bytes for use in run.gpus] for run in runs] == expected
 
 
+def test_a_two_card_test_is_not_charged_its_larger_need_where_it_arrives_first():
+    host = Host()
+    host.see(NeedsKnown("p", {"t1": Need((Peaks((50, 1)),))}))
+    host.start(1, at=10)
+    host.see(CardMemory(10.1, "0", 80, 1, {1: 1}))
+    assert host.demand(11) == 1
+
+
+def test_a_block_that_comes_minutes_after_its_exit_is_still_paired():
+    host = Host()
+    host.start(1, at=10)
+    host.exit(1, at=11, status=11)
+    assert host.log(200) == []
+    assert [run.outcome for run in host.log(300, (1, 290.0, "failed"))] == ["crashed"]
+
+
 def test_finished_attempts_are_let_go():
     host = Host(tests=2000, need=1)
     for number in range(1, 2001):

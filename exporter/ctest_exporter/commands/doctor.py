@@ -11,6 +11,7 @@ from ctest_exporter.commands.state import state_dir_option
 from ctest_exporter.history.store import History, HistoryError
 from ctest_exporter.model.health import Health
 from ctest_exporter.outputs.health import EXPLANATIONS
+from ctest_exporter.sources.gpu import release
 from ctest_exporter.sources.gpu.source import survey
 from ctest_exporter.sources.processes import procfs
 from ctest_exporter.sources.processes.choose import choose_accounting, choose_feed
@@ -24,8 +25,8 @@ _CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH, _CAP_SYS_PTRACE = 1, 2, 19
 @click.command()
 @state_dir_option(writes=True)
 def command(state_dir: Path) -> None:
-    """Say what an agent started like this would see on this host, and how to mend the rest."""
-    findings = [*_processes(), _access(), _gpus(), files.probe(), _history(state_dir)]
+    """Say what the agent can and cannot see here, and the remedy."""
+    findings = [*_processes(), _access(), _gpus(state_dir), files.probe(), _history(state_dir)]
     click.echo(f"Mode: {'events' if findings[0].up else 'polling'}\n")
     for health in findings:
         explanation = EXPLANATIONS[health.source]
@@ -56,7 +57,9 @@ def _access() -> Health:
     return Health("process_access", False, "only this user's")
 
 
-def _gpus() -> Health:
+def _gpus(state_dir: Path) -> Health:
+    if release.is_requested(state_dir):
+        return Health("gpu", False, "released; `ctest-exporter gpus resume` takes them back")
     found = survey()
     cards = ", ".join(
         f"{card.gpu}: {card.model} with {format_bytes(memory.capacity_bytes)}"

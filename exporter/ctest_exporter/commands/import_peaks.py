@@ -4,7 +4,7 @@ from typing import BinaryIO
 import click
 
 from ctest_exporter.commands.history_options import NAME, print_text
-from ctest_exporter.commands.state import state_dir_option
+from ctest_exporter.commands.state import freshest_state_dir, own_state_dir, state_dir_option
 from ctest_exporter.history.store import History
 from ctest_exporter.outputs.reports.terminal import counted
 from ctest_exporter.sources.peak_files.reader import read_peaks
@@ -29,6 +29,8 @@ def command(file: BinaryIO, project: str | None, state_dir: Path) -> None:
     with History.write(state_dir) as history:
         history.add_imported(known)
     print_text(f"Imported the peaks of {counted(len(known), 'test')} into {state_dir}.")
+    if state_dir == own_state_dir() != freshest_state_dir():
+        print_text(f"`plan` reads the system agent's history unless given --state-dir {state_dir}.")
     if passed_over:
         more = f" and {len(passed_over) - 3:,} more" if len(passed_over) > 3 else ""
         print_text(

@@ -117,7 +117,7 @@ def command(
     cards_by: str,
     state_dir: Path,
 ) -> None:
-    """Write a folder in which `ctest -jN` runs the suite within memory."""
+    """Write a folder in which `ctest -jN` stays within memory."""
     build, out = (Path(os.path.abspath(folder)) for folder in (build_dir, out))
     with Root.of_process(os.getpid()) as root:
         config, tree = _read_tests(root, build, out, config)
@@ -126,6 +126,7 @@ def command(
         needs, collisions = history.needs(tree.project), history.collisions(tree.project)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     host, notes = _measure_host(visible, host_fraction)
+    notes.append(f"Peaks come from {state_dir}; --state-dir chooses another.")
     notes += [f"Tests that were not read will run alone. {problem}" for problem in tree.problems]
     launching = Launching(tree.tests, os.fsencode(config))
     unlaunchable = launching.unlaunchable()

@@ -36,7 +36,10 @@ _READING_SECONDS = 120.0  # for the last of the log, once ctest has gone
 @state_dir_option(writes=True)
 @click.argument("ctest", nargs=-1, required=True, metavar="-- CTEST [ARGS]...")
 def command(out: Path, state_dir: Path, ctest: tuple[str, ...]) -> None:
-    """Run ctest and report what each test used. Its output and exit status pass through."""
+    """Run ctest and report what each test used.
+
+    Its output, signals and exit status pass through.
+    """
     _prepare(out)
     logging.disable(logging.WARNING)  # ctest has the terminal
     runs: list[Run] = []
@@ -94,10 +97,7 @@ def _report(out: Path, runs: list[Run], loads: list[CardLoad], pipeline: Pipelin
     except OSError as error:
         raise UserError(f"cannot write the reports to {out}: {error.strerror}") from None
     for health in pipeline.live().health:
-        is_news = health.source == "history" or (
-            health.source == "gpu" and not pipeline.sources.gpus.absent
-        )
-        if is_news and not health.up:
+        if health.source in ("history", "gpu") and not (health.up or health.absent):
             click.echo(f"ctest-exporter: {describe(health)}", err=True)
     if runs:
         click.echo(f"\n{heaviest_table(runs)}\nReports are in {out}")

@@ -19,7 +19,7 @@ from ctest_exporter.stack.supervisor import LOOPBACK, Supervisor
 
 
 def _port(name: str, default: int) -> Callable[[Decorated], Decorated]:
-    kind, meaning = click.IntRange(1, 65535), f"The {name} port on {LOOPBACK}."
+    kind, meaning = click.IntRange(1, 65535), f"{name.capitalize()}'s port on {LOOPBACK}."
     return setting(f"--{name}.port", name, type=kind, metavar="PORT", default=default, help=meaning)
 
 

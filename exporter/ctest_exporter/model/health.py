@@ -21,3 +21,4 @@ class Health(Struct, frozen=True, tag=True):
     source: Source
     up: bool
     detail: str = ""
+    absent: bool = False  # it is down because the host has no such thing, which is no fault

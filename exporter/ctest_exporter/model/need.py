@@ -3,11 +3,13 @@
 from itertools import zip_longest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctest_exporter.model.run import Run
 
 # Enough that one missed spike is forgiven, few enough that a test that shrank is soon believed.
 RUNS_REMEMBERED = 3
+_TOO_SHORT_FOR_A_GPU = 0.05  # seconds; making a context takes several times that
 
 
 class Peaks(Struct, frozen=True):
@@ -25,6 +27,9 @@ class Need(Struct, frozen=True):
     recent: tuple[Peaks, ...] = ()
 
     def after(self, peaks: Peaks) -> "Need":
+        """A run that could not see the cards must not age out what is known of them."""
+        if peaks.gpu_bytes is None and len(self.recent) == RUNS_REMEMBERED:
+            peaks = replace(peaks, gpu_bytes=self.recent[0].gpu_bytes)
         return Need((*self.recent, peaks)[-RUNS_REMEMBERED:])
 
     @property
@@ -52,12 +57,15 @@ def peaks_of(run: Run) -> Peaks | None:
 
     A failed run may have died before its peak, and one seen only in part may have peaked unseen.
     """
-    if run.outcome != "passed" or run.coverage not in ("polling", "events"):
+    if run.outcome != "passed":
         return None
+    if run.coverage not in ("polling", "events"):
+        return Peaks((), None, run.seconds) if run.seconds < _TOO_SHORT_FOR_A_GPU else None
     sizes = [use.memory_peak_bytes for use in run.gpus if use.memory_peak_bytes is not None]
     measured = run.gpus_watched and len(sizes) == len(run.gpus)
     gpu_bytes = tuple(sorted(sizes, reverse=True)) if measured else None
-    return Peaks(gpu_bytes, run.memory_peak_bytes, run.seconds, run.ports)
+    ram = run.memory_peak_bytes and max(0, run.memory_peak_bytes - run.memory_mapped_bytes)
+    return Peaks(gpu_bytes, ram, run.seconds, run.ports)
 
 
 class NeedsKnown(Struct, frozen=True):

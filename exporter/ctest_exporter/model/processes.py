@@ -49,12 +49,14 @@ class ProcessExited(Struct, frozen=True):
     is_root: bool
     status: int | None  # as from wait()
     survivors: int
+    executed: bool = True  # it was no longer a copy of its parent
 
 
 class MemoryRead(Struct, frozen=True):
     at: float
     family: int
     memory_bytes: int
+    file_bytes: int  # the part that is mapped files
     processes: int
 
 

@@ -83,6 +83,7 @@ class Run(Struct, frozen=True, kw_only=True):
     cpu_seconds: float | None = None
     cpu_wait_seconds: float | None = None
     memory_peak_bytes: int | None = None
+    memory_mapped_bytes: int = 0  # the part that is mapped files, which the kernel can drop
     disk_read_bytes: int | None = None
     disk_written_bytes: int | None = None
     processes_peak: int | None = None

@@ -73,7 +73,7 @@ class Sources:
             *early,
             *processes,
             *gpus,
-            *self._host.poll(now, after_kill=SIGKILL in statuses),
+            *self._poll_host(now, after_kill=SIGKILL in statuses),
             *_isolated("file_events", lambda: self._poll_files(now, pids)),
             *_isolated("ports", lambda: self._ports.poll(now, pids, failed)),
             *logged,
@@ -113,6 +113,12 @@ class Sources:
     def session_closed(self, session: int) -> None:
         if reader := self._readers.get(session):
             reader.finish()
+
+    def _poll_host(self, now: float, after_kill: bool) -> Sequence[Observation]:
+        try:
+            return self._host.poll(now, after_kill)
+        except OSError:  # out of descriptors or memory: the last figures stand
+            return []
 
     def _poll_files(self, now: float, pids: dict[int, int]) -> Sequence[Observation]:
         departed, self._departed_runners = self._departed_runners, []

@@ -54,6 +54,8 @@ class Attempt:
     # Which test it is. The key is provisional until ctest logs the run, which settles it.
     images: list[Image | None] = field(default_factory=list)
     looks_like_test: bool = True
+    ordinal: int = 0  # its place among its ctest's children
+    expected_index: int | None = None
     program: bytes | None = None
     candidates: list[DeclaredTest] | None = None  # None until looked up
     key: TestKey | None = None
@@ -65,7 +67,8 @@ class Attempt:
     status: int | None = None
     lingered: bool = False  # others outlived its root, and may hold its output open
     processes: int = 1
-    child_death: tuple[float, int] | None = None  # when, and the wait status
+    could_not_exec: bool = False
+    child_death: ProcessExited | None = None  # by a signal
 
     usage: Usage = field(default_factory=Usage)
     stays: dict[str, Stay] = field(default_factory=dict)
@@ -107,11 +110,12 @@ class Attempt:
         if exited.is_root:
             self.ended, self.status = min(self.ended, exited.at), status
             self.lingered = exited.survivors > 0
+            self.could_not_exec = self.coverage == "events" and not exited.executed
         elif status and os.WIFSIGNALED(status) and os.WTERMSIG(status) not in _ROUTINE_SIGNALS:
             # A launcher often kills the other workers once one has crashed.
-            crashed_before = self.child_death and exited.at - self.child_death[0] < 60
+            crashed_before = self.child_death and exited.at - self.child_death.at < 60
             if not self.has_exited and not (crashed_before and status == signal.SIGKILL):
-                self.child_death = (exited.at, status)
+                self.child_death = exited
         if not exited.survivors:
             self.note_listeners(exited.at, frozenset())
 

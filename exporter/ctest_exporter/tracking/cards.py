@@ -108,15 +108,15 @@ class CardState:
                 stay.oversubscribed_seconds += max(0.0, min(at, attempt.ended) - since)
 
     def _need_of(self, attempt: Attempt) -> int | None:
-        """A test on several cards needs its largest figure on the one where it holds most."""
+        """Which of a test's cards gets which need is open, so take the least that it can be."""
         needs, stay = attempt.need.gpu_bytes, attempt.stays.get(self.card.gpu)
         if not needs or not stay:
             return needs[0] if needs else None
         if not stay.memory_known:
             return None  # its memory already counts as outside the tests
-        ranking = sorted(attempt.stays.values(), key=lambda other: -other.memory.peak)
-        rank = next(place for place, other in enumerate(ranking) if other is stay)
-        stay.need_bytes = needs[rank] if rank < len(needs) else None
+        larger = sum(other.memory.peak > stay.memory.peak for other in attempt.stays.values())
+        covering = [need for need in needs[larger:] if need >= 0.95 * stay.memory.peak]
+        stay.need_bytes = min(covering, default=needs[larger] if larger < len(needs) else None)
         return stay.need_bytes
 
 

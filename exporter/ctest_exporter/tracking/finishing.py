@@ -43,6 +43,8 @@ class Closing:
         if self._block:
             limit = session.time_limit
             self._outcome = outcome.judge(self._block, settlement.test, attempt.status, limit)
+            if attempt.could_not_exec:
+                self._outcome = "not_run"
             # A survivor that holds the test's output open keeps the test going.
             logged_end = min(now, attempt.started + self._block.seconds)
             outlived = attempt.lingered and logged_end > attempt.ended + 0.25
@@ -70,7 +72,7 @@ class Closing:
             outcome=self._outcome,
             now=now,
             to_unix=to_unix,
-            gpus_watched=around.cards.all_watched_since(attempt.started),
+            gpus_watched=around.saw_all_gpu_use(attempt),
         )
         attempt.forget_details()
         entry = self._settlement.entry

@@ -27,6 +27,8 @@ def judge(block: Block, test: DeclaredTest | None, status: int | None, limit: Ti
         return "skipped"
     if block.verdict == "passed":
         skip_code = number(test, "SKIP_RETURN_CODE") if test else None
+        if not test and status and not block.by_regex:
+            return "unknown"  # WILL_FAIL or SKIP_RETURN_CODE, and its properties were not read
         if skip_code is None:
             return "passed"
         if status is None:
@@ -76,6 +78,6 @@ def _timed_out(
         slack = min(_TIMER_SLACK, allowed / 2) if cut_short else 0.02
         if block.seconds >= allowed - slack:
             return True
-    if own is None and (limit.hidden or not test) and killed:
+    if own is None and (limit.hidden or not test) and cut_short and status is not None:
         return block.seconds >= 0.9 and -0.1 <= block.seconds - round(block.seconds) <= 0.15
     return False

@@ -1,6 +1,5 @@
 """Writes an attempt down as a Run."""
 
-import math
 import os
 
 from ctest_exporter.model.run import GpuUse, Outcome, Run
@@ -9,7 +8,7 @@ from ctest_exporter.tracking.outcome import exit_code, signal_name
 from ctest_exporter.tracking.usage import Usage
 
 # A wrapper exits soon after its child is killed. An earlier death was likely on purpose.
-_WRAPPER_SECONDS = 10.0
+_WRAPPER_SECONDS = 5.0
 
 
 def record(
@@ -41,6 +40,7 @@ def record(
         cpu_seconds=_rounded(totals.cpu_seconds) if totals else None,
         cpu_wait_seconds=_rounded(usage.wait_seconds),
         memory_peak_bytes=usage.memory_peak_bytes,
+        memory_mapped_bytes=usage.file_bytes_peak,
         disk_read_bytes=totals.read_bytes if totals else None,
         disk_written_bytes=totals.written_bytes if totals else None,
         processes_peak=None if attempt.coverage == "log" else usage.processes_peak,
@@ -58,12 +58,13 @@ def record(
 
 def _hidden_signal(attempt: Attempt, outcome: Outcome) -> str | None:
     """The signal that a wrapper such as `cmake -E env` turned into an exit code."""
-    if not attempt.child_death or not attempt.status or outcome not in ("failed", "passed"):
+    death = attempt.child_death
+    if not (death and death.status and attempt.status) or outcome not in ("failed", "passed"):
         return None
-    at, status = attempt.child_death
-    passes_it_on = exit_code(attempt.status) == 128 + os.WTERMSIG(status)
-    recent = attempt.ended != math.inf and attempt.ended - at <= _WRAPPER_SECONDS
-    return signal_name(status) if passes_it_on or recent else None
+    passes_it_on = exit_code(attempt.status) == 128 + os.WTERMSIG(death.status)
+    # A death test forks a copy of itself to die. A wrapper starts another program.
+    wrapped = death.executed and attempt.ended - death.at <= _WRAPPER_SECONDS
+    return signal_name(death.status) if passes_it_on or wrapped else None
 
 
 def _gpu_use(stay: Stay, started: float) -> GpuUse:

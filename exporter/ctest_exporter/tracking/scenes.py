@@ -112,7 +112,9 @@ def _memory_scene(name: str, pool: Pool, attempt: Attempt, peak: int) -> MemoryS
 
 
 def _was_oom_killed(attempt: Attempt, around: Surroundings) -> bool:
-    deaths = [(attempt.ended, attempt.status), *filter(None, [attempt.child_death])]
+    deaths = [(attempt.ended, attempt.status)]
+    if attempt.child_death:
+        deaths.append((attempt.child_death.at, attempt.child_death.status))
     return any(
         status == signal.SIGKILL and kill.since - _REPORTING_LAG <= at <= kill.at + _REPORTING_LAG
         for at, status in deaths
@@ -125,7 +127,8 @@ def _blind_spots(attempt: Attempt, around: Surroundings) -> Iterator[str]:
         health = around.health.get(source)
         if health and not health.up:
             yield f"{consequence}: {health.detail}."
-    if attempt.files.gap:
+    files = around.health.get("file_events")
+    if attempt.files.gap and files and files.up:
         yield f"Some of its uses of files were not watched: {attempt.files.gap}."
     if around.file_gap and around.file_gap.at >= attempt.started:
         yield f"Some uses of files were not watched: {around.file_gap.reason}."

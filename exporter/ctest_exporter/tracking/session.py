@@ -1,7 +1,8 @@
 """One ctest's attempts: names them while they run, and settles them when it logs them."""
 
 import hashlib
-from collections import Counter, defaultdict
+import math
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,22 +10,18 @@ from ctest_exporter.model.log import Block, LogRead
 from ctest_exporter.model.names import UNKNOWN_PROJECT, as_text
 from ctest_exporter.model.processes import SessionOpened
 from ctest_exporter.model.testfiles import DeclaredTest, TestTree
-from ctest_exporter.tracking import pairing
 from ctest_exporter.tracking.attempt import Attempt
+from ctest_exporter.tracking.imitations import without_imitations
 from ctest_exporter.tracking.naming.namer import Namer
-from ctest_exporter.tracking.outcome import TimeLimit, contradicts
+from ctest_exporter.tracking.outcome import TimeLimit
+from ctest_exporter.tracking.pairing import Entry, pair
 
-# How long a block waits for its process's exit, and an exited process for its block.
+# How long a block waits for its process's exit.
 _BLOCK_PATIENCE = 0.4
-_ATTEMPT_PATIENCE = 5.0
+# A stalled ctest may log a test minutes after its exit, so exited children are kept by number.
+_MAX_UNLOGGED = 2000
 # By this age a launcher has exec'd, so the number of execs tells which image was read.
 _NAMING_AGE = 0.02
-
-
-class Entry(NamedTuple):
-    block: Block
-    read_at: float
-    is_backlog: bool  # it ended before the agent started, at an unknown time
 
 
 class Settlement(NamedTuple):
@@ -50,6 +47,9 @@ class Session:
         self._entries: list[Entry] = []
         self._read_until = 0.0
         self._logged: Counter[int] = Counter()
+        self._children = 0
+        # A test's index less its place among the children, for the last two that were named.
+        self._leads: deque[int] = deque(maxlen=2)
 
     @property
     def has_tree(self) -> bool:
@@ -67,9 +67,14 @@ class Session:
         for attempt in self.attempts.values():
             attempt.candidates = attempt.candidates or None
 
+    def add_attempt(self, attempt: Attempt) -> None:
+        self._children += 1
+        attempt.ordinal = self._children
+        self.attempts[attempt.family] = attempt
+
     def add_log(self, read: LogRead) -> None:
         is_backlog = self.opened.predates_agent and not self._read_until
-        self._entries += [Entry(block, read.at, is_backlog) for block in read.blocks]
+        self._entries += [Entry(b, self._declared(b), read.at, is_backlog) for b in read.blocks]
         self._read_until, self.closed = read.at, read.final
 
     def name_attempts(self, now: float) -> None:
@@ -81,6 +86,7 @@ class Session:
             if attempt.candidates is None:
                 every_exec_seen = attempt.coverage == "events"
                 attempt.candidates = self._namer.candidates(attempt.images, every_exec_seen)
+                self._follow_order(attempt)
             self._eliminate(attempt)
             if len(names := attempt.possible_names(limit=2)) == 1:
                 attempt.key = (self.tree.project, names[0])
@@ -89,15 +95,15 @@ class Session:
     def settle(self) -> list[Settlement]:
         if not self._entries and not self.closed:
             return []
-        exited = {attempt: None for attempt in self.attempts.values() if attempt.has_exited}
-        entries, self._entries = self._without_imitations(), []
-        paired = self._pair(entries, exited)
+        entries, self._entries = self._credible_entries(), []
+        overdue_before = math.inf if self.closed else self._read_until - _BLOCK_PATIENCE
+        paired = pair(entries, self.attempts.values(), self.followed, overdue_before)
         settled = []
         for position, entry in enumerate(entries):
             attempt = paired.get(position)
             if attempt or entry.block.verdict == "never_started":
                 settled.append(self._settlement(entry, attempt))
-            elif not self._is_overdue(entry):
+            elif entry.read_at > overdue_before and not entry.is_backlog:
                 self._entries.append(entry)
             elif not self.followed and not self._is_running(entry.block):
                 settled.append(self._settlement(entry, None))
@@ -108,12 +114,11 @@ class Session:
 
     def drop_strays(self) -> list[Attempt]:
         """Children that ctest never logged, such as discovery runs."""
-        gone_before = self._read_until - _ATTEMPT_PATIENCE
-        strays = [
-            attempt
-            for attempt in self.attempts.values()
-            if self.closed or (not attempt.processes and attempt.ended < gone_before)
-        ]
+        if self.closed:
+            strays = list(self.attempts.values())
+        else:
+            gone = [attempt for attempt in self.attempts.values() if not attempt.processes]
+            strays = gone[:-_MAX_UNLOGGED]
         for attempt in strays:
             del self.attempts[attempt.family]
         return strays
@@ -128,9 +133,12 @@ class Session:
         if len(candidates) > 1 and not self._may_repeat and not attempt.has_exited:
             attempt.candidates = [test for test in candidates if test.index not in self._logged]
 
-    def _is_overdue(self, entry: Entry) -> bool:
-        waited = self._read_until - entry.read_at
-        return self.closed or entry.is_backlog or waited >= _BLOCK_PATIENCE
+    def _follow_order(self, attempt: Attempt) -> None:
+        """Where ctest is seen to start tests by index, a child's place hints at its test."""
+        if attempt.candidates and len(attempt.candidates) == 1:
+            self._leads.append(attempt.candidates[0].index - attempt.ordinal)
+        elif len(self._leads) == 2 and self._leads[0] == self._leads[1]:
+            attempt.expected_index = attempt.ordinal + self._leads[0]
 
     def _is_running(self, block: Block) -> bool:
         return not self._may_repeat and any(
@@ -145,71 +153,17 @@ class Session:
             return tests[block.index - 1]
         return self._by_name.get(block.test)
 
-    def _pair(self, entries: list[Entry], exited: dict[Attempt, None]) -> dict[int, Attempt]:
-        by_name: defaultdict[str | None, list[Attempt]] = defaultdict(list)
-        for attempt in exited:
-            by_name[attempt.key[1] if attempt.key else None].append(attempt)
-        paired = {}
-        # First the blocks of named processes, so that the others cannot take those.
-        for stage in ("named", "unnamed", "any"):
-            for position, entry in enumerate(entries):
-                block = entry.block
-                if position in paired or entry.is_backlog or block.verdict == "never_started":
-                    continue
-                if stage == "any" and not self._is_overdue(entry):
-                    continue
-                choice = by_name[block.test if stage == "named" else None]
-                possible = exited if stage == "any" else [a for a in choice if a in exited]
-                test = self._declared(block)
-                if found := pairing.best_attempt(block, test, possible, any_name=stage == "any"):
-                    paired[position] = found
-                    del exited[found]
-        return paired
-
-    def _without_imitations(self) -> list[Entry]:
-        """Output can close its own block, add others, and open its own again."""
-        entries = self._entries
-        if self.opened.invocation.repeats:
-            return entries
-        positions = defaultdict(list)
-        for position, entry in enumerate(entries):
-            positions[entry.block.index].append(position)
-        dropped: set[int] = set()
-        for index, found in positions.items():
-            if index in self._logged and not self._may_repeat:
-                dropped.update(found)
-            elif len(found) > 1 and not dropped.intersection(found):
-                dropped |= self._imitations(entries, found)
-        return [entry for position, entry in enumerate(entries) if position not in dropped]
-
-    def _imitations(self, entries: list[Entry], repeated: list[int]) -> set[int]:
-        def processes(position: int) -> list[Attempt]:
-            block = entries[position].block
-            return [a for a in self.attempts.values() if pairing.is_named_for(block, a)]
-
-        def fit(position: int) -> tuple[bool, int]:
-            block = entries[position].block
-            test = self._declared(block)
-            return not all(
-                contradicts(block, test, a.status) for a in processes(position)
-            ), position
-
-        if self._may_repeat and (len(processes(repeated[0])) != 1 or not self.followed):
-            return set()
-        enclosed = {
-            position
-            for position in range(repeated[0] + 1, repeated[-1])
-            if not any(attempt.has_exited for attempt in processes(position))
-        }
-        return (enclosed | set(repeated)) - {max(repeated, key=fit)}
+    def _credible_entries(self) -> list[Entry]:
+        if self.opened.invocation.repeats or (self._may_repeat and not self.followed):
+            return self._entries
+        new = [e for e in self._entries if self._may_repeat or e.block.index not in self._logged]
+        return without_imitations(new, self.attempts.values(), self._may_repeat)
 
     def _settlement(self, entry: Entry, attempt: Attempt | None) -> Settlement:
-        block = entry.block
-        self._logged[block.index] += 1
         if attempt:
             del self.attempts[attempt.family]
-        run_id = _digest(f"{self.id} {block.index} {self._logged[block.index]}".encode())
-        return Settlement(run_id, block.test, self._declared(block), entry, attempt)
+        run_id = self._next_run_id(entry.block.index)
+        return Settlement(run_id, entry.block.test, entry.test, entry, attempt)
 
     def _unlogged(self) -> Iterator[Settlement]:
         """Tests whose ctest was killed before it could judge them."""
@@ -217,9 +171,11 @@ class Session:
             if attempt.key and attempt.candidates and attempt.looks_like_test:
                 test = attempt.candidates[0]
                 del self.attempts[attempt.family]
-                self._logged[test.index] += 1
-                run_id = _digest(f"{self.id} {test.index} {self._logged[test.index]}".encode())
-                yield Settlement(run_id, attempt.key[1], test, None, attempt)
+                yield Settlement(self._next_run_id(test.index), attempt.key[1], test, None, attempt)
+
+    def _next_run_id(self, index: int) -> str:
+        self._logged[index] += 1
+        return _digest(f"{self.id} {index} {self._logged[index]}".encode())
 
 
 def _digest(text: bytes) -> str:

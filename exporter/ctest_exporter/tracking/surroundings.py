@@ -30,6 +30,13 @@ class Surroundings:
         else:
             self.host = seen
 
+    def saw_all_gpu_use(self, attempt: Attempt) -> bool:
+        gpu, pids = self.health.get("gpu"), self.health.get("gpu_pids")
+        if not self.cards.by_label:
+            return bool(gpu and gpu.absent)
+        untraceable = pids and not pids.up and not attempt.stays
+        return not untraceable and self.cards.all_watched_since(attempt.started)
+
     def ram_of(self, attempt: Attempt) -> dict[str, Pool]:
         return {name: self.ram[name] for name in (attempt.pool, HOST_POOL) if name in self.ram}
 
@@ -54,7 +61,7 @@ class Surroundings:
         pool.pass_time(read.at)
         pool.capacity_bytes, pool.used_bytes = read.capacity_bytes, read.used_bytes
         pool.held = {
-            attempt: attempt.usage.memory.value
+            attempt: attempt.usage.unreclaimable_bytes
             for attempt in attempts
             if attempt.processes and read.pool in (HOST_POOL, attempt.pool)
         }

@@ -116,7 +116,8 @@ class Tracker:
             attempt = Attempt(
                 started.family, started.at, started.coverage, opened.pool, opened.network
             )
-            self.attempts[started.family] = session.attempts[started.family] = attempt
+            self.attempts[started.family] = attempt
+            session.add_attempt(attempt)
 
     def _note_file_gap(self, gap: FilesUnwatched) -> None:
         if gap.family is None:

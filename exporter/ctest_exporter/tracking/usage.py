@@ -14,6 +14,8 @@ class Usage:
     """
 
     memory: Steps = field(default_factory=Steps)
+    unreclaimable_bytes: int = 0  # now, without mapped files
+    file_bytes_peak: int = 0
     processes_peak: int = 1
     cpus: int = -1  # a mask; all until read
     _high_water_bytes: int = 0
@@ -43,6 +45,8 @@ class Usage:
 
     def add_memory(self, read: MemoryRead) -> None:
         self.memory.add(read.at, read.memory_bytes)
+        self.unreclaimable_bytes = read.memory_bytes - read.file_bytes
+        self.file_bytes_peak = max(self.file_bytes_peak, read.file_bytes)
         self.processes_peak = max(self.processes_peak, read.processes)
 
     def add_sample(self, read: UsageRead) -> None:

@@ -18,7 +18,7 @@ NOISE = st.lists(
 def parse(text, chunk=2**20):
     scanner, data = MarkScanner(), text.encode(errors="replace")
     marks = [m for at in range(0, len(data), chunk) for m in scanner.feed(data[at : at + chunk])]
-    return [(block.test, block.verdict) for block in split_blocks(marks)]
+    return [(block.test, block.verdict) for block in split_blocks(marks, complete=True)[0]]
 
 
 @settings(max_examples=150)

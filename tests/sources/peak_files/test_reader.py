@@ -90,6 +90,7 @@ def test_our_own_files_teach_what_the_runs_would(export):
         *(make_run("shrunk", gpu=size * GIB, ended=at) for at, size in enumerate((9, 1, 2, 1), 2)),
         make_run("shrunk", "failed", gpu=50 * GIB),
         make_run("unseen", coverage="log"),
+        make_run("mapped", memory_mapped_bytes=4 * MIB),
         make_run("pair", gpus=(card(GIB), card(3 * GIB, 1)), ports=(80, 29500)),
         make_run("blind", gpus_watched=False),
         make_run("half", gpus=(card(GIB), card(None, 1))),
@@ -98,6 +99,7 @@ def test_our_own_files_teach_what_the_runs_would(export):
     ]
     assert read(export(runs[::-1])) == {
         ("demo", "shrunk"): Peaks((2 * GIB,), 10 * MIB, 1),
+        ("demo", "mapped"): Peaks((), 6 * MIB, 1),
         ("demo", "pair"): Peaks((3 * GIB, GIB), 10 * MIB, 1, (80, 29500)),
         **{("demo", name): Peaks(None, 10 * MIB, 1) for name in ("blind", "half", "half_blind")},
         **{("demo", name): Peaks((), 10 * MIB, 1) for name in ODD_NAMES},

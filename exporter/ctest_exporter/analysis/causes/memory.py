@@ -23,10 +23,11 @@ def findings(run: Run, scene: Scene) -> Iterator[Cause | str]:
         if (complained and _was_crowded(card)) or (fell_short and _had_no_room(card)):
             event = "It reported running out of GPU memory." if complained else ""
             causes += _blame("gpu_memory", f"GPU {card.pool}", card, event)
-    if scene.ram and (scene.oom_killed or said_ram):
+    oom_killed = scene.oom_killed and run.outcome != "timeout"  # ctest sends SIGKILL too
+    if scene.ram and (oom_killed or said_ram):
         pool = min(scene.ram, key=lambda pool: pool.capacity_bytes - pool.others_bytes)
         where = "the host's RAM" if pool.pool == HOST_POOL else "its container's RAM"
-        if scene.oom_killed:
+        if oom_killed:
             causes += _blame("host_memory", where, pool, "The kernel's OOM killer ended it.")
         elif not causes and (_had_no_room(pool) or _was_nearly_full(pool)):
             causes += _blame("host_memory", where, pool, "It reported running out of memory.")

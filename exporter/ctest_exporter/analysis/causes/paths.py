@@ -33,4 +33,5 @@ def findings(run: Run, scene: Scene) -> Iterator[Cause | str]:
 
 def _describe(path: str, conflicts: list[PathConflict]) -> str:
     theirs = " and ".join(dict.fromkeys(f"{c.test} {c.their_action}" for c in conflicts[:5]))
-    return f"While this test ran, {theirs} {path}, which this test {conflicts[0].own_action}."
+    own = "read" if conflicts[0].own_action == "read" else f"also {conflicts[0].own_action}"
+    return f"While this test ran, {theirs} {path}, which this test {own}."

@@ -34,13 +34,14 @@ def findings(run: Run, scene: Scene) -> Iterator[Cause | str]:
 
 def _likely_holders(scene: Scene) -> tuple[list[PortHolder], str]:
     """The kernel does not say which address was refused, so other clues must."""
-    clues = (
-        (scene.printed_ports, "Its error message names that port."),
-        (scene.declared_numbers, "Its command or environment names that port."),
-        (scene.usual_ports, "It listens on that port when it passes."),
-    )
-    for ports, basis in clues:
-        if holders := [holder for holder in scene.port_holders if holder.listener.port in ports]:
+    for ports, basis, is_decisive in (
+        (scene.printed_ports, "Its error message names that port.", True),
+        (scene.declared_numbers, "Its command or environment names that port.", False),
+        (scene.usual_ports, "It listens on that port when it passes.", False),
+    ):
+        holders = [holder for holder in scene.port_holders if holder.listener.port in ports]
+        # Smaller numbers in a message are more likely times or line numbers.
+        if holders or (is_decisive and any(port >= 1024 for port in ports)):
             return holders, basis
     if any(1024 <= port < _FIRST_EPHEMERAL_PORT for port in scene.usual_ports):
         return [], ""

@@ -56,7 +56,7 @@ def _expectation(plan: Plan) -> Iterator[str]:
     if untimed:
         yield f"That takes {_tests(untimed)} with no known duration to be of the median length."
     limit = plan.bottleneck
-    yield f"The tightest limit is {limit.what}, at {format_seconds(limit.seconds)}. Largest shares:"
+    yield f"The tightest limit is {limit.what}, at {format_seconds(limit.seconds)}. Mostly from:"
     for name, seconds in limit.shares[:_LIMITING_SHOWN]:
         yield f"  {format_seconds(seconds):>12}  {as_text(name)}"
 

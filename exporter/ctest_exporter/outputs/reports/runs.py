@@ -26,6 +26,7 @@ CSV_COLUMNS = (
     "cpu_seconds",
     "cpu_wait_seconds",
     "memory_peak_bytes",
+    "memory_mapped_bytes",
     "gpu_memory_peak_bytes",
     "gpus",
     "ports",

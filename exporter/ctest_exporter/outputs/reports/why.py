@@ -88,6 +88,8 @@ def _without_causes(run: Run) -> str:
     if not run.gpus_watched:
         return "No contention was seen, but a GPU was out of sight during this run."
     others = len(run.overlaps) + run.overlaps_omitted
+    if others and any("not watched" in note for note in run.notes):
+        return "No contention was seen, but not everything could be watched: see the notes."
     company = (
         f"It ran beside {counted(others, 'other test')}, and no" if others else "It ran alone. No"
     )

@@ -140,7 +140,7 @@ class GpuSource:
         if self._problem is None:
             return []
         detail = self._problem or "; ".join(map(_describe, self._roster.down.values()))
-        before, self._health = self._health, Health("gpu", not detail, detail)
+        before, self._health = self._health, Health("gpu", not detail, detail, self.absent)
         return [] if self._health == before else [self._health]
 
 

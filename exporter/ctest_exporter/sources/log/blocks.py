@@ -9,8 +9,8 @@ from ctest_exporter.sources.log.marks import Footer, Header, Mark
 _STRAY_COST = 4
 
 
-def split_blocks(marks: Sequence[Mark]) -> list[Block]:
-    """`marks` must end where ctest finished a write.
+def split_blocks(marks: Sequence[Mark], complete: bool) -> tuple[list[Block], int]:
+    """The blocks, and how many marks they used up. Unless `complete`, ctest may be in mid-block.
 
     Of all the ways to divide them into blocks, this takes the one that leaves the fewest marks
     unexplained. A whole block inside another is explained: tests print logs of other ctests. An
@@ -48,8 +48,10 @@ def split_blocks(marks: Sequence[Mark]) -> list[Block]:
         header, footer = marks[position], marks[end]
         if isinstance(header, Header) and isinstance(footer, Footer):
             blocks.append(_block(header, footer))
+        elif isinstance(header, Header) and not complete:
+            break
         position = end + 1
-    return blocks
+    return blocks, position
 
 
 def _is_block(first: Mark, second: Mark) -> bool:

@@ -121,8 +121,8 @@ class SessionReader(threading.Thread):
         return self._offset > start
 
     def _report(self, at: float, final: bool) -> None:
-        blocks = tuple(split_blocks(self._marks))
-        self._marks.clear()
+        blocks, used = split_blocks(self._marks, final or self._scanner.between_blocks)
+        del self._marks[:used]
         if any(block.symptoms for block in blocks):
             self._abandoned.wait(_EVIDENCE_SECONDS)
-        self._emit(LogRead(at, self._session, blocks, final))
+        self._emit(LogRead(at, self._session, tuple(blocks), final))

@@ -34,7 +34,7 @@ _PHRASES: dict[Symptom, tuple[bytes, ...]] = {
 # cudaGetErrorString() gives just these words, and so do many programs that lack RAM.
 _OUT_OF_MEMORY = b"out of memory"
 _GPU_WORDS = re.compile(rb"cuda|gpu|nccl|device")
-_PORT = re.compile(rb"(?:port\W{0,3}|[\w\]]:|', )(\d{2,5})\b")
+_PORT = re.compile(rb"(?:port\W{0,3}|(?:[\d\]*]|localhost):|', )(\d{2,5})\b")
 _NEARBY = 200
 
 

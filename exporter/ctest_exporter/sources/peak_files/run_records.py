@@ -1,5 +1,6 @@
 """A run as `runs` printed it, perhaps with fields left out since."""
 
+import math
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -23,6 +24,7 @@ class RunRecord(Struct):
     ended: float | None = None
     seconds: float | None = None
     memory_peak_bytes: float | None = None
+    memory_mapped_bytes: float | None = None
     gpus: list[CardRecord] | None = None
     gpus_watched: bool = True
     ports: tuple[Annotated[int, Meta(ge=0, le=65535)], ...] = ()
@@ -42,8 +44,9 @@ class RunRecord(Struct):
             outcome=self.outcome,
             coverage=self.coverage,
             started=0,
-            ended=0,
+            ended=math.inf if seconds is None else seconds,
             memory_peak_bytes=size(self.memory_peak_bytes),
+            memory_mapped_bytes=size(self.memory_mapped_bytes) or 0,
             gpus=tuple(GpuUse(0, "", "", size(card.memory_peak_bytes)) for card in self.gpus or ()),
             gpus_watched=self.gpus_watched and self.gpus is not None,
             ports=self.ports,

@@ -93,7 +93,7 @@ def _our_entries(text: str, separator: str, header_line: int, header: list[str])
 def _our_record(row: dict[str, str], decimal_comma: bool) -> RunRecord:
     def figure(column: str) -> float | None:
         try:
-            whole = column in PEAK_COLUMNS
+            whole = column.endswith("_bytes")
             return number(row.get(column, ""), whole=whole, decimal_comma=decimal_comma)
         except ValueError as error:
             raise ValueError(f"{column}: {error}") from error
@@ -111,6 +111,7 @@ def _our_record(row: dict[str, str], decimal_comma: bool) -> RunRecord:
         "outcome": _column(row.get("outcome", "passed")),
         "coverage": _column(row.get("coverage", "events")),
         **{c: figure(c) for c in ("started", "ended", "seconds", "memory_peak_bytes")},
+        "memory_mapped_bytes": figure("memory_mapped_bytes"),
         "gpus": [{"memory_peak_bytes": peak} for peak in cards],
         "gpus_watched": "gpus" in row or "gpu_memory_peak_bytes" in row,
         "ports": row.get("ports", "").replace(",", "").split(),

@@ -33,6 +33,9 @@ class Member:
     start_ticks: int | None = None
     inherited_bytes: int | None = None  # RAM shared with its parent since the fork
     totals: Totals = field(default_factory=Totals)
+    status: int | None = None  # the gravest among its ended threads
+    shared_bytes: int = 0  # mapped files and shared memory, when `file_bytes` was read
+    file_bytes: int = 0
     missing: bool = False
 
     @property
@@ -78,7 +81,9 @@ class Families:
             family.root_alive = False
         if not family.members:
             del self.alive[family.number]
-        return ProcessExited(at, family.number, is_root, status, len(family.members))
+        return ProcessExited(
+            at, family.number, is_root, status, len(family.members), member.executed
+        )
 
     def of_thread(self, thread: int) -> Family | None:
         """Also answers for a process ID, and for one that ended a moment ago."""

@@ -1,7 +1,9 @@
 """Forks, execs and exits found by polling /proc, which needs no privilege."""
 
+import contextlib
 import fcntl
 import os
+import resource
 import select
 import struct
 import time
@@ -34,6 +36,7 @@ class Polling:
         self._newcomers: dict[int, _Newcomer] = {}
         self._exits = select.epoll()
         self._by_pidfd: dict[int, int] = {}
+        self._max_pidfds = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         self._without_pidfd: set[int] = set()
 
     def fileno(self) -> int:
@@ -43,13 +46,13 @@ class Polling:
         return self._intervals[busy]
 
     def follow(self, pid: int) -> None:
-        try:
-            pidfd = os.pidfd_open(pid)
-        except (OSError, AttributeError):
-            self._without_pidfd.add(pid)
-        else:
-            self._by_pidfd[pidfd] = pid
-            self._exits.register(pidfd, select.EPOLLIN)
+        if len(self._by_pidfd) < self._max_pidfds:
+            with contextlib.suppress(OSError, AttributeError):
+                pidfd = os.pidfd_open(pid)
+                self._by_pidfd[pidfd] = pid
+                self._exits.register(pidfd, select.EPOLLIN)
+                return
+        self._without_pidfd.add(pid)
 
     def read(self) -> list[Event]:
         # Exits are sought after forks yet reported first, so that tests that follow one another

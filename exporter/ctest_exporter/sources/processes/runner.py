@@ -11,6 +11,7 @@ from ctest_exporter.model.invocation import Invocation, parse_invocation
 from ctest_exporter.sources.processes import procfs
 
 _EXECUTABLE = re.compile(rb"/ctest[-\d.]*( \(deleted\))?$")
+_INODE = re.compile(rb"\nino:\s*(\d+)")
 _LOG = re.compile(
     rb"(/.*?|)/Testing/Temporary/Last(?:Test|DynamicAnalysis)[^/]*\.log\.tmp[0-9a-f]*"
     rb"(?: \(deleted\))?",
@@ -23,9 +24,13 @@ class OpenLog:
     descriptor: int  # ours, read-only: the path may be gone, or another ctest's by now
     link: str  # ctest's own descriptor in /proc
     inode: int
+    kernel_inode: int | None  # as fdinfo gives it, which on an overlay can differ
     directory: bytes  # the root of the test tree, as ctest sees it
 
     def is_held(self) -> bool:
+        # Since Linux 5.14 this tells without touching a filesystem that may be stalled.
+        if found := _INODE.search(procfs.read(self.link.replace("/fd/", "/fdinfo/"))):
+            return int(found[1]) == self.kernel_inode
         try:
             return os.stat(self.link).st_ino == self.inode
         except OSError:
@@ -54,7 +59,14 @@ class Runner:
             if found and not self._inherited(link):
                 with contextlib.suppress(OSError):
                     descriptor, inode = _open_regular_file(link)
-                    return OpenLog(descriptor, link, inode, found[1] or b"/")
+                    listed = _INODE.search(procfs.read(f"/proc/self/fdinfo/{descriptor}"))
+                    return OpenLog(
+                        descriptor,
+                        link,
+                        inode,
+                        int(listed[1]) if listed else None,
+                        found[1] or b"/",
+                    )
         return None
 
     def _inherited(self, link: str) -> bool:

@@ -13,6 +13,7 @@ from ctest_exporter.sources.processes.runner import OpenLog, Runner, identify_ru
 
 # A ctest with one quick test holds its log for a few milliseconds, soon after it starts.
 _HUNT_SECONDS = 0.5
+_BLIND_SECONDS = 600.0  # so that health does not flap with each of another user's jobs
 
 
 class RunnerListener(Protocol):
@@ -43,6 +44,7 @@ class Runners:
         self._only_below = only_below
         self._sessions = itertools.count(1)
         self._forbidden: set[int] = set()
+        self._blind_until = 0.0
         self._hunted: dict[Runner, float] = {}
         self._began = time.monotonic()
         self._boot = procfs.read("/proc/sys/kernel/random/boot_id")
@@ -100,9 +102,12 @@ class Runners:
         return [r for r in self.by_pid.values() if not (r.log and r.log.is_held())]
 
     def access(self) -> Health:
-        self._forbidden = {pid for pid in self._forbidden if os.path.exists(f"/proc/{pid}")}
+        now = time.monotonic()
         if self._forbidden:
-            return Health("process_access", False, "another user's ctest cannot be watched")
+            self._blind_until = now + _BLIND_SECONDS
+            self._forbidden = {pid for pid in self._forbidden if os.path.exists(f"/proc/{pid}")}
+        if now < self._blind_until:
+            return Health("process_access", False, "another user's ctest could not be watched")
         return Health("process_access", True)
 
     def _open_session(self, runner: Runner, log: OpenLog) -> None:

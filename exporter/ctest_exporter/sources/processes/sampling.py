@@ -7,18 +7,20 @@ from ctest_exporter.sources.processes import procfs
 from ctest_exporter.sources.processes.families import Family, Member
 
 _HIGH_WATER = re.compile(rb"\nVmHWM:\s*(\d+) kB")
+_FILES = re.compile(rb"\nRssFile:\s*(\d+) kB")
 _CPUS = re.compile(rb"\nCpus_allowed:\s*([0-9a-f,]+)")
 _DISK = re.compile(rb"\nread_bytes: (\d+)\nwrite_bytes: (\d+)")
 
 
 def read_memory(family: Family, now: float) -> MemoryRead:
     """Private memory adds up. Mapped files are mostly the same libraries, so they count once."""
-    private = mapped = 0
+    private = shared_once = files_once = 0
     for member in family.members.values():
         anonymous, shared = _resident(member.pid)
         private += anonymous if member.executed else _since_fork(member, anonymous)
-        mapped = max(mapped, shared)
-    return MemoryRead(now, family.number, private + mapped, len(family.members))
+        if shared > shared_once:
+            shared_once, files_once = shared, _file_bytes(member, shared)
+    return MemoryRead(now, family.number, private + shared_once, files_once, len(family.members))
 
 
 def read_usage(family: Family) -> tuple[UsageRead, list[Member]]:
@@ -57,6 +59,14 @@ def _resident(pid: int) -> tuple[int, int]:
         return 0, 0
     resident, shared = int(pages[1]), int(pages[2])
     return (resident - shared) * procfs.PAGE_BYTES, shared * procfs.PAGE_BYTES
+
+
+def _file_bytes(member: Member, shared: int) -> int:
+    """Only the longer status file tells mapped files from shared memory."""
+    if shared != member.shared_bytes:
+        found = _FILES.search(procfs.read(f"/proc/{member.pid}/status"))
+        member.shared_bytes, member.file_bytes = shared, int(found[1]) * 1024 if found else 0
+    return min(shared, member.file_bytes)
 
 
 def _since_fork(member: Member, anonymous: int) -> int:

@@ -130,7 +130,7 @@ class ProcessWatcher:
 
     def _on_exec(self, event: Event, member: Member | None) -> None:
         if member:
-            member.executed = True
+            member.executed, member.status = True, None
             for thread in member.threads - {member.pid}:
                 self.families.end_thread(member, thread, event.at)
             self.families.add_thread(member, member.pid)
@@ -141,10 +141,11 @@ class ProcessWatcher:
 
     def _on_exit(self, event: Event, member: Member | None) -> None:
         if member:
-            # The main thread can end first, and with another status than the process's.
+            # Threads that end on their own report 0, and any of them can be first or last.
+            member.status = member.status or event.status
             self.families.end_thread(member, event.thread or event.pid, event.at)
             if not (event.thread and member.threads):
-                self._leave(member, event.at, event.status)
+                self._leave(member, event.at, member.status)
         elif event.thread in (0, event.pid):
             self.runners.remove(event.pid)
 

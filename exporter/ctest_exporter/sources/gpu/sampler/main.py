@@ -28,6 +28,7 @@ CONDITION_SECONDS = 30.0
 # The heartbeat stops while one card's slow calls take longer than this.
 STUCK_SECONDS = 2.0
 
+DRIVER_FOLDER = "/proc/driver/nvidia/gpus"  # there without the library, tests may still use cards
 ABSENT = {
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver: libnvidia-ml.so.1 was not found",
     pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "no NVIDIA driver is loaded",
@@ -142,7 +143,7 @@ def sample(interval: float) -> None:
         devices = find_devices()
     except pynvml.NVMLError as error:
         reason = ABSENT.get(error.value, f"NVML cannot start: {error}")
-        send(NoCards(reason, absent=error.value in ABSENT))
+        send(NoCards(reason, absent=error.value in ABSENT and not os.path.exists(DRIVER_FOLDER)))
         return
     if not devices:
         send(NoCards("the NVIDIA driver shows no card that this user may open", absent=True))
