@@ -7,8 +7,8 @@ from ctest_exporter.model.need import Need, NeedsKnown, peaks_of
 from ctest_exporter.model.run import Run
 from ctest_exporter.tracking.attempt import TestKey
 
-# History has them all. This bounds the copy that keeps demand working without it.
-_MAX_TESTS = 50_000
+# History has them all. These bound the copy here, while a ctest runs and between two.
+_MAX_TESTS, _MAX_IDLE_TESTS = 100_000, 2_000
 _UNKNOWN = Need()
 
 
@@ -34,6 +34,10 @@ class NeedBook:
         if peaks := peaks_of(run):
             key = (run.project, run.test)
             self._put(key, self.get(key).after(peaks))
+
+    def trim(self) -> None:
+        while len(self._needs) > _MAX_IDLE_TESTS:
+            self._needs.popitem(last=False)
 
     def _put(self, key: TestKey, need: Need) -> None:
         self._needs[key] = need

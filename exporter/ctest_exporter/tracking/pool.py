@@ -111,6 +111,6 @@ class Pool:
         moments = self._moments
         if not moments or moments[-1][1:] != moment[1:]:
             moments.append(moment)
-        # Twice the span, since a run is judged only when its block has been read.
-        while len(moments) > 1 and moments[1].at < moment.at - 2 * _RECENT_SECONDS:
+        # A little longer, since a run is judged only when its block has been read.
+        while len(moments) > 1 and moments[1].at < moment.at - _RECENT_SECONDS - 2:
             moments.popleft()

@@ -103,6 +103,8 @@ class Tracker:
                 del self.attempts[stray.family]
             if session.closed:
                 del self.sessions[number]
+                if not self.sessions:
+                    self.needs.trim()
         for family, attempt in list(self.attempts.items()):
             if attempt.settled and not attempt.processes:
                 del self.attempts[family]

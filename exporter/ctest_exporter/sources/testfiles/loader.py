@@ -8,6 +8,7 @@ import threading
 import time
 
 import msgspec
+from msgspec.structs import force_setattr
 
 import ctest_exporter
 from ctest_exporter.model.names import UNKNOWN_PROJECT
@@ -87,7 +88,17 @@ def _decode(reply: bytearray, failure: str | None) -> TestTree:
     try:
         project = msgspec.json.decode(reply[:body], type=str)
         if not failure:
-            return msgspec.msgpack.decode(memoryview(reply)[body:], type=TestTree)
+            return _compact(msgspec.msgpack.decode(memoryview(reply)[body:], type=TestTree))
     except msgspec.DecodeError:
         failure = failure or "the reader ran out of memory or time, or was killed"
     return limits.refusal(project, failure)
+
+
+def _compact(tree: TestTree) -> TestTree:
+    """Tests mostly repeat one another's words, and a tree stays for as long as its ctest runs."""
+    words: dict[bytes, bytes] = {}
+    for test in tree.tests:
+        force_setattr(test, "command", tuple(words.setdefault(w, w) for w in test.command))
+        force_setattr(test, "directory", words.setdefault(test.directory, test.directory))
+        test.properties.update({k: words.setdefault(v, v) for k, v in test.properties.items()})
+    return tree

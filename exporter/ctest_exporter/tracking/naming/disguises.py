@@ -38,7 +38,9 @@ def disguises(test: DeclaredTest, tree: TestTree) -> list[Disguise]:
 
 
 def could_be_program(word: bytes) -> bool:
-    return not (word.startswith(b"-") or word.isdigit() or _ASSIGNMENT.match(word))
+    return not (
+        word.startswith(b"-") or word.replace(b".", b"").isdigit() or _ASSIGNMENT.match(word)
+    )
 
 
 def assignments(words: Sequence[bytes]) -> dict[bytes, bytes]:
