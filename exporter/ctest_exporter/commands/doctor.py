@@ -11,15 +11,15 @@ from ctest_exporter.commands.state import state_dir_option
 from ctest_exporter.history.store import History, HistoryError
 from ctest_exporter.model.health import Health
 from ctest_exporter.outputs.health import EXPLANATIONS
+from ctest_exporter.sources import procfs
 from ctest_exporter.sources.gpu import release
 from ctest_exporter.sources.gpu.source import survey
-from ctest_exporter.sources.processes import procfs
 from ctest_exporter.sources.processes.choose import choose_accounting, choose_feed
+from ctest_exporter.sources.procfs import Capability, has_capability
 from ctest_exporter.sources.sharing import files
 from ctest_exporter.text import format_bytes, printable
 
 _HOST_PID_NAMESPACE = b"pid:[4026531836]"  # the kernel fixes this number
-_CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH, _CAP_SYS_PTRACE = 1, 2, 19
 
 
 @click.command()
@@ -49,10 +49,8 @@ def _processes() -> Iterator[Health]:
 def _access() -> Health:
     if procfs.link("/proc/self/ns/pid") != _HOST_PID_NAMESPACE:
         return Health("process_access", False, "only those in this PID namespace")
-    status = procfs.read("/proc/self/status")
-    capabilities = int(status.partition(b"CapEff:")[2].split()[0], 16)
-    may_read = capabilities & (1 << _CAP_DAC_OVERRIDE | 1 << _CAP_DAC_READ_SEARCH)
-    if may_read and capabilities >> _CAP_SYS_PTRACE & 1:
+    may_read = any(map(has_capability, (Capability.DAC_OVERRIDE, Capability.DAC_READ_SEARCH)))
+    if may_read and has_capability(Capability.SYS_PTRACE):
         return Health("process_access", True, "every user's, also in containers")
     return Health("process_access", False, "only this user's")
 

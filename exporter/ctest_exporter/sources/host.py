@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from ctest_exporter.model.host import HOST_POOL, HostObservation, HostRead, OomKilled, PoolRead
-from ctest_exporter.sources.processes import procfs
+from ctest_exporter.sources import procfs
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _SLOW_INTERVAL = 2.0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from signal import SIGKILL
 
-from ctest_exporter.model.gpu import CardMemory
+from ctest_exporter.model.gpu import CardDown, CardMemory
 from ctest_exporter.model.health import Health, Source
 from ctest_exporter.model.log import LogObservation, LogRead, TreeLoaded
 from ctest_exporter.model.observation import Observation
@@ -145,9 +145,11 @@ class Sources:
         return Health("test_files", not problem, problem)
 
     def _check_gpu_pids(self, gpus: Sequence[Observation], now: float) -> Health:
-        self._gpu_pids.update(
-            (seen.gpu, list(seen.processes)) for seen in gpus if isinstance(seen, CardMemory)
-        )
+        for seen in gpus:
+            if isinstance(seen, CardMemory):
+                self._gpu_pids[seen.gpu] = list(seen.processes)
+            elif isinstance(seen, CardDown):
+                self._gpu_pids.pop(seen.gpu, None)
         self._strangers = {
             pid: self._strangers.get(pid, now)
             for pids in self._gpu_pids.values()

@@ -6,7 +6,8 @@ import pytest
 
 from ctest_exporter.model.health import Health
 from ctest_exporter.model.sharing import FilesUsed
-from ctest_exporter.sources.sharing import budget, procfs
+from ctest_exporter.sources import procfs
+from ctest_exporter.sources.sharing import budget
 from ctest_exporter.sources.sharing.files import FileWatcher, probe
 from tests.support.tools import require_root
 
@@ -263,7 +264,7 @@ def test_a_watched_filesystem_can_still_be_unmounted(watching, actor):
 
 
 def test_without_handles_writes_are_seen_and_the_gap_is_named(actor, monkeypatch):
-    monkeypatch.setattr(procfs, "may_open_handles", lambda: False)
+    monkeypatch.setattr(procfs, "has_capability", lambda capability: False)
     test = actor(scratch())
     watcher = FileWatcher({test.pid: 7}.get)
     watcher.watch(1, test.pid)

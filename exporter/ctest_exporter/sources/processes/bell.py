@@ -10,7 +10,7 @@ import os
 import shutil
 from collections import OrderedDict
 
-from ctest_exporter.sources.processes import procfs
+from ctest_exporter.sources import procfs
 
 _IN_OPEN = 0x20
 _MAX_BINARIES = 128

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctest_exporter.model.processes import Totals
-from ctest_exporter.sources.processes import netlink, procfs
+from ctest_exporter.sources import procfs
+from ctest_exporter.sources.processes import netlink
 
 _NETLINK_GENERIC, _CONTROLLER, _NLMSG_ERROR = 16, 0x10, 2
 _REQUEST, _ACKNOWLEDGE = 1, 4

@@ -9,7 +9,7 @@ import struct
 import time
 from dataclasses import dataclass
 
-from ctest_exporter.sources.processes import procfs
+from ctest_exporter.sources import procfs
 from ctest_exporter.sources.processes.feed import Event, Mode
 
 _MAX_PROBES = 2000  # beyond this many new PIDs, listing /proc is cheaper

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ctest_exporter.model.invocation import Invocation, parse_invocation
-from ctest_exporter.sources.processes import procfs
+from ctest_exporter.sources import procfs
 
 _EXECUTABLE = re.compile(rb"/ctest[-\d.]*( \(deleted\))?$")
 _INODE = re.compile(rb"\nino:\s*(\d+)")

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from ctest_exporter.model.health import Health
 from ctest_exporter.model.processes import SessionOpened
-from ctest_exporter.sources.processes import procfs
+from ctest_exporter.sources import procfs
 from ctest_exporter.sources.processes.runner import OpenLog, Runner, identify_runner
 
 # A ctest with one quick test holds its log for a few milliseconds, soon after it starts.
@@ -122,7 +122,7 @@ class Runners:
                 identity=identity,
                 invocation=runner.invocation,
                 environment=procfs.environment(runner.pid),
-                network=procfs.network_namespace(runner.pid),
+                network=procfs.namespace(runner.pid, "net"),
                 pool=self._listener.session_opened(runner.session, runner, log),
                 followed=runner.followed,
                 predates_agent=runner.started < self._began,

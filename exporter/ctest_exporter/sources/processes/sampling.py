@@ -3,7 +3,7 @@
 import re
 
 from ctest_exporter.model.processes import MemoryRead, Totals, UsageRead
-from ctest_exporter.sources.processes import procfs
+from ctest_exporter.sources import procfs
 from ctest_exporter.sources.processes.families import Family, Member
 
 _HIGH_WATER = re.compile(rb"\nVmHWM:\s*(\d+) kB")

@@ -11,7 +11,8 @@ from ctest_exporter.model.processes import (
     ThreadAccounted,
 )
 from ctest_exporter.model.run import Coverage
-from ctest_exporter.sources.processes import procfs, sampling
+from ctest_exporter.sources import procfs
+from ctest_exporter.sources.processes import sampling
 from ctest_exporter.sources.processes.exit_accounting import Account, ExitAccounting
 from ctest_exporter.sources.processes.families import Families, Family, Member
 from ctest_exporter.sources.processes.feed import Event, Feed
@@ -108,13 +109,16 @@ class ProcessWatcher:
             if member:
                 self.families.add_thread(member, event.thread)
         else:
-            self._seen.append(EventsLost())
-            self._must_rescan = True
-            for runner in self.runners.by_pid.values():
-                runner.followed = False
-            for member in list(self.families.members.values()):
-                if not procfs.stat(member.pid):
-                    self._leave(member, event.at, None)
+            self._on_loss(event)
+
+    def _on_loss(self, event: Event) -> None:
+        self._seen.append(EventsLost())
+        self._must_rescan = True
+        for runner in self.runners.by_pid.values():
+            runner.followed = False
+        for member in list(self.families.members.values()):
+            if not procfs.stat(member.pid):
+                self._leave(member, event.at, None)
 
     def _on_fork(self, event: Event, known: Member | None) -> None:
         if known:
@@ -123,9 +127,8 @@ class ProcessWatcher:
                 return  # a rescan found it first
             self._leave(known, event.at, None)  # its PID was reused, and we missed its exit
         self.families.note_reuse(event.pid)
-        if self._adopt(event.pid, event.parent, event.at, self.feed.mode):
-            return
-        if self.feed.mode == "polling":
+        member = self._adopt(event.pid, event.parent, event.at, self.feed.mode)
+        if not member and self.feed.mode == "polling":
             self._adopt_orphan(event.pid, event.parent)
 
     def _on_exec(self, event: Event, member: Member | None) -> None:

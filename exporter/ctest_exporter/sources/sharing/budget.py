@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from ctest_exporter.sources.sharing import procfs
+from ctest_exporter.sources import procfs
 
 # Rough microseconds of CPU, the kernel's share included.
 EVENT_COST = 2

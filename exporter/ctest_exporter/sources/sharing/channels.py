@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ctest_exporter.sources.sharing import fanotify, procfs
+from ctest_exporter.sources import procfs
+from ctest_exporter.sources.sharing import fanotify
 from ctest_exporter.sources.sharing.mounts import Mount, View, below
 
 Event = tuple[int, int, bytes, bytes]

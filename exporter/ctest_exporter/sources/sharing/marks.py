@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ctest_exporter.model.names import as_text
-from ctest_exporter.sources.sharing import fanotify, procfs
+from ctest_exporter.sources import procfs
+from ctest_exporter.sources.sharing import fanotify
 from ctest_exporter.sources.sharing.channels import (
     Channel,
     FilesystemChannel,
@@ -33,7 +34,7 @@ class Marks:
         # Closing a group can stall the loop, so groups are emptied and kept instead.
         self._spare = [fanotify.DescriptorGroup()]
         self._filesystems: FilesystemChannel | None = None
-        if procfs.may_open_handles():
+        if procfs.has_capability(procfs.Capability.DAC_READ_SEARCH):
             with suppress(OSError):
                 self._filesystems = FilesystemChannel()
         self._watches: list[_Watch] = []
@@ -51,7 +52,7 @@ class Marks:
         """What goes unseen in the mount namespace of this process."""
         if not any(watch.gaps for watch in self._watches):
             return []
-        namespace = procfs.mount_namespace(pid)
+        namespace = procfs.namespace(pid, "mnt")
         return [gap for w in self._watches if w.view.namespace == namespace for gap in w.gaps]
 
     def add(self, key: int, pid: int) -> bool:

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 from ctest_exporter.model.names import as_text
 from ctest_exporter.model.sharing import FileAction, FilesUnwatched, FilesUsed, FileUse
-from ctest_exporter.sources.sharing import harmless, procfs
+from ctest_exporter.sources import procfs
+from ctest_exporter.sources.sharing import harmless
 
 _SAMPLE_SECONDS = 1.0
 _DESCRIPTORS_PER_POLL = 500

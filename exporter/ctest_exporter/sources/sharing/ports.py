@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ctest_exporter.model.health import Health
 from ctest_exporter.model.sharing import Listener, PortsHeld
-from ctest_exporter.sources.sharing import procfs
+from ctest_exporter.sources import procfs
 from ctest_exporter.sources.sharing.sockets import SocketTables, sockets_in_use
 
 # A process's descriptors are read when their number changes, and this often in any case.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Literal
 
 from ctest_exporter.model.sharing import Listener
-from ctest_exporter.sources.processes.procfs import read
+from ctest_exporter.sources.procfs import read
 
 Protocol = Literal["tcp", "udp"]
 

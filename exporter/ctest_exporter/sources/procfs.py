@@ -1,19 +1,29 @@
 """Readers of /proc. A process can vanish at any moment, so each returns nothing rather than raise.
 
 These run for every exec on the host, where psutil's objects would cost several times as much.
-None touches smaps, which stalls the process that it describes.
+None touches smaps, which stalls the process that it describes, or opens its descriptors.
 """
 
 import os
 import time
-from typing import NamedTuple
+from contextlib import suppress
+from enum import IntEnum
+from itertools import islice
+from typing import Literal, NamedTuple
 
 from ctest_exporter.model.processes import Image
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _MAX_ARGUMENT_BYTES = 2**21
+_MAX_DESCRIPTORS = 4096
 _PF_FORKNOEXEC = 0x40
+
+
+class Capability(IntEnum):
+    DAC_OVERRIDE = 1
+    DAC_READ_SEARCH = 2
+    SYS_PTRACE = 19
 
 
 class Stat(NamedTuple):
@@ -103,11 +113,53 @@ def image(pid: int) -> Image | None:
     )
 
 
-def network_namespace(pid: int) -> int | None:
+def namespace(pid: int, kind: Literal["mnt", "net"]) -> int | None:
     try:
-        return os.stat(f"/proc/{pid}/ns/net").st_ino
+        return os.stat(f"/proc/{pid}/ns/{kind}").st_ino
     except OSError:
         return None
+
+
+def has_capability(capability: Capability) -> bool:
+    effective = read("/proc/self/status").partition(b"CapEff:")[2].split()[0]
+    return bool(int(effective, 16) >> capability & 1)
+
+
+def descriptors(pid: int) -> dict[str, bytes]:
+    """What each descriptor leads to, by its number. Empty if the process is gone or hidden."""
+    targets = {}
+    with suppress(OSError):
+        folder = os.open(f"/proc/{pid}/fd", os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            with os.scandir(folder) as entries:
+                for entry in islice(entries, _MAX_DESCRIPTORS):
+                    try:
+                        targets[entry.name] = os.readlink(entry.name.encode(), dir_fd=folder)
+                    except FileNotFoundError:
+                        continue
+        finally:
+            os.close(folder)
+    return targets
+
+
+def descriptor_count(pid: int) -> int:
+    path = f"/proc/{pid}/fd"
+    try:
+        # Since Linux 6.2 the folder's size is the count.
+        return min(os.stat(path).st_size or len(os.listdir(path)), _MAX_DESCRIPTORS)
+    except OSError:
+        return 0
+
+
+def reads_and_writes(pid: int) -> tuple[int, int]:
+    """How many such calls the process has made; none if it is gone or hidden."""
+    fields = read(f"/proc/{pid}/io").split()
+    return (int(fields[5]), int(fields[7])) if fields else (0, 0)
+
+
+def path_of(fd: int) -> bytes:
+    """The path of one of our own descriptors, as its mount namespace spells it."""
+    return os.readlink(b"/proc/self/fd/%d" % fd)
 
 
 def descends_from(pid: int, ancestor: int) -> bool:
