@@ -17,7 +17,7 @@ from ctest_exporter.sources.gpu.sampler.unowned import Sizes, Unowned
 # total as it was.
 ALERT_SECONDS = 0.1
 # The longest that each list is skipped.
-LIST_SECONDS = 0.1
+LIST_SECONDS = 0.25
 RARE_LISTS_SECONDS = 1.0
 IDLE_LISTS_SECONDS = 5.0
 # One failed call is not a failed card, unless the driver says that the card is lost.
