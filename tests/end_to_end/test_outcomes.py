@@ -40,7 +40,7 @@ def add_every_kind_of_ending(suite, pause):
 
 
 def test_outcomes_equal_ctests(start_agent, suite, ctest):
-    add_every_kind_of_ending(suite, pause="")
+    add_every_kind_of_ending(suite, pause="sleep 0.1; ")
     agent = start_agent()
     expected = suite.run("-j8", ctest=ctest)
 

@@ -135,6 +135,19 @@ def test_a_block_that_comes_minutes_after_its_exit_is_still_paired():
     assert [run.outcome for run in host.log(300, (1, 290.0, "failed"))] == ["crashed"]
 
 
+@pytest.mark.parametrize(
+    ("last", "expected"), [(3, ["failed", "crashed"]), (4, ["failed", "failed"])]
+)
+def test_a_tie_is_broken_only_where_tests_were_seen_to_start_in_order(last, expected):
+    host = Host(tests=4)
+    for number, status in ((1, 256), (2, 11)):
+        host.start(number, at=10, sighted=False)
+        host.exit(number, at=10.001, status=status)
+    host.start(last, at=10.002)
+    runs = host.log(11, (2, 0.0, "failed"), (1, 0.0, "failed"))
+    assert [run.outcome for run in sorted(runs, key=lambda run: run.test)] == expected
+
+
 def test_finished_attempts_are_let_go():
     host = Host(tests=2000, need=1)
     for number in range(1, 2001):

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from ctest_exporter.tracking.imitations import without_imitations
 from ctest_exporter.tracking.naming.namer import Namer
 from ctest_exporter.tracking.outcome import TimeLimit
 from ctest_exporter.tracking.pairing import Entry, pair
+from ctest_exporter.tracking.start_order import StartOrder
 
 # How long a block waits for its process's exit.
 _BLOCK_PATIENCE = 0.4
@@ -48,8 +49,7 @@ class Session:
         self._read_until = 0.0
         self._logged: Counter[int] = Counter()
         self._children = 0
-        # A test's index less its place among the children, for the last two that were named.
-        self._leads: deque[int] = deque(maxlen=2)
+        self._order = StartOrder()
 
     @property
     def has_tree(self) -> bool:
@@ -86,7 +86,7 @@ class Session:
             if attempt.candidates is None:
                 every_exec_seen = attempt.coverage == "events"
                 attempt.candidates = self._namer.candidates(attempt.images, every_exec_seen)
-                self._follow_order(attempt)
+                self._order.note(attempt)
             self._eliminate(attempt)
             if len(names := attempt.possible_names(limit=2)) == 1:
                 attempt.key = (self.tree.project, names[0])
@@ -132,13 +132,6 @@ class Session:
         candidates = attempt.candidates or []
         if len(candidates) > 1 and not self._may_repeat and not attempt.has_exited:
             attempt.candidates = [test for test in candidates if test.index not in self._logged]
-
-    def _follow_order(self, attempt: Attempt) -> None:
-        """Where ctest is seen to start tests by index, a child's place hints at its test."""
-        if attempt.candidates and len(attempt.candidates) == 1:
-            self._leads.append(attempt.candidates[0].index - attempt.ordinal)
-        elif len(self._leads) == 2 and self._leads[0] == self._leads[1]:
-            attempt.expected_index = attempt.ordinal + self._leads[0]
 
     def _is_running(self, block: Block) -> bool:
         return not self._may_repeat and any(
