@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.suite import Suite, outcomes, verdicts
-from tests.support.tools import cmake_tool, require, wait_for
+from tests.support.tools import cmake_tool, require, require_root, wait_for
 
 MODES = ["events", "polling"]
 HOLD = """
@@ -111,6 +111,27 @@ def test_several_ctests_in_one_folder(start_agent, suite, hold, ctest):
     assert {overlap["test"] for overlap in runs[0]["overlaps"]} >= {"a", "b", "c"} - {
         runs[0]["test"]
     }
+
+
+def test_two_ctests_that_share_one_log(start_agent, suite):
+    for name, code in (("a", 0), ("b", 1), ("c", 0), ("d", 2)):
+        suite.add(name, "sh", "-c", f"{suite.wait}; sleep 0.1; exit {code} # {name}")
+    # By chance, both unlink the log before either opens it. Here neither can unlink it.
+    log = suite.directory / "Testing/Temporary/LastTest.log.tmp"
+    log.parent.mkdir(parents=True)
+    log.touch()
+    require_root()
+    pin = f'mount --bind {log} {log} && exec "$@"'
+    pinned = [require("unshare"), "--mount", "sh", "-c", pin, "sh"]
+    old = cmake_tool("ctest", "3.18")
+    agent = start_agent()
+    runners = [suite.start("-R", names, ctest=old, prefix=pinned) for names in ("a|b", "c|d")]
+    agent.wait_until_running(suite.project, {"a", "c"})
+    suite.open_gate()
+
+    expected = sorted(pair for runner in runners for pair in verdicts(runner.communicate()[0]))
+    assert log.read_text().count(" Testing: ") < len(expected) == 4
+    assert outcomes(agent.wait_for_runs(suite.project, 4)) == expected
 
 
 def test_a_nested_ctest_is_part_of_its_test(start_agent, suite, hold, tmp_path):

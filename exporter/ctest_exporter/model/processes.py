@@ -22,6 +22,12 @@ class SessionOpened(Struct, frozen=True):
     predates_agent: bool
 
 
+class LogShared(Struct, frozen=True):
+    """Up to 3.31, ctests that start at the same instant can open one log and garble it."""
+
+    session: int
+
+
 class FamilyStarted(Struct, frozen=True):
     at: float
     session: int
@@ -100,6 +106,7 @@ class EventsLost(Struct, frozen=True):
 
 ProcessObservation = (
     SessionOpened
+    | LogShared
     | FamilyStarted
     | RootExecuted
     | ProcessExited

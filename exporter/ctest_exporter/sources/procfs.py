@@ -120,6 +120,12 @@ def namespace(pid: int, kind: Literal["mnt", "net"]) -> int | None:
         return None
 
 
+def own_pid(pid: int) -> int:
+    """As the process itself knows it, in its innermost namespace. 0 if it is gone."""
+    line = read(f"/proc/{pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0]
+    return int(line.split()[-1]) if line else 0
+
+
 def has_capability(capability: Capability) -> bool:
     effective = read("/proc/self/status").partition(b"CapEff:")[2].split()[0]
     return bool(int(effective, 16) >> capability & 1)

@@ -15,6 +15,7 @@ from ctest_exporter.tracking.imitations import without_imitations
 from ctest_exporter.tracking.naming.namer import Namer
 from ctest_exporter.tracking.outcome import TimeLimit
 from ctest_exporter.tracking.pairing import Entry, pair
+from ctest_exporter.tracking.shared_log import mend_shared_log
 from ctest_exporter.tracking.start_order import StartOrder
 
 # How long a block waits for its process's exit.
@@ -40,7 +41,7 @@ class Session:
         self.id = _digest(opened.identity)
         self.opened = opened
         self.followed = opened.followed
-        self.closed = False
+        self.closed = self.log_is_shared = False
         self.tree = TestTree(UNKNOWN_PROJECT)
         self.attempts: dict[int, Attempt] = {}  # unsettled ones, by family
         self._namer: Namer | None = None
@@ -93,10 +94,12 @@ class Session:
                 attempt.images = []
 
     def settle(self) -> list[Settlement]:
+        overdue_before = math.inf if self.closed else self._read_until - _BLOCK_PATIENCE
+        if self.log_is_shared:
+            self._entries = mend_shared_log(self._entries, self.attempts.values(), overdue_before)
         if not self._entries and not self.closed:
             return []
         entries, self._entries = self._credible_entries(), []
-        overdue_before = math.inf if self.closed else self._read_until - _BLOCK_PATIENCE
         paired = pair(entries, self.attempts.values(), self.followed, overdue_before)
         settled = []
         for position, entry in enumerate(entries):

@@ -59,6 +59,8 @@ class Tracker:
             self.around.health[seen.source] = seen
         elif isinstance(seen, seen_types.SessionOpened):
             self.sessions[seen.session] = Session(seen)
+        elif isinstance(seen, seen_types.LogShared):
+            self.sessions[seen.session].log_is_shared = True
         elif isinstance(seen, TreeLoaded):
             self.sessions[seen.session].set_tree(seen.tree)
         elif isinstance(seen, NeedsKnown):

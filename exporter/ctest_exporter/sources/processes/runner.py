@@ -23,9 +23,13 @@ _LOG = re.compile(
 class OpenLog:
     descriptor: int  # ours, read-only: the path may be gone, or another ctest's by now
     link: str  # ctest's own descriptor in /proc
+    device: int
     inode: int
     kernel_inode: int | None  # as fdinfo gives it, which on an overlay can differ
     directory: bytes  # the root of the test tree, as ctest sees it
+
+    def is_same_file(self, other: "OpenLog") -> bool:
+        return (self.device, self.inode) == (other.device, other.inode)
 
     def is_held(self) -> bool:
         # Since Linux 5.14 this tells without touching a filesystem that may be stalled.
@@ -58,15 +62,11 @@ class Runner:
             found = _LOG.fullmatch(procfs.link(link) or b"")
             if found and not self._inherited(link):
                 with contextlib.suppress(OSError):
-                    descriptor, inode = _open_regular_file(link)
+                    descriptor, file = _open_regular_file(link)
                     listed = _INODE.search(procfs.read(f"/proc/self/fdinfo/{descriptor}"))
-                    return OpenLog(
-                        descriptor,
-                        link,
-                        inode,
-                        int(listed[1]) if listed else None,
-                        found[1] or b"/",
-                    )
+                    kernel_inode = int(listed[1]) if listed else None
+                    tree = found[1] or b"/"
+                    return OpenLog(descriptor, link, file.st_dev, file.st_ino, kernel_inode, tree)
         return None
 
     def _inherited(self, link: str) -> bool:
@@ -101,13 +101,13 @@ def identify_runner(pid: int, followed: bool) -> Runner | None:
     return Runner(pid, found.start_ticks, found.started, invocation, followed)
 
 
-def _open_regular_file(link: str) -> tuple[int, int]:
+def _open_regular_file(link: str) -> tuple[int, os.stat_result]:
     # O_PATH first, since merely opening a FIFO or a device can block or act.
     handle = os.open(link, os.O_PATH)
     try:
         status = os.fstat(handle)
         if not stat.S_ISREG(status.st_mode):
             raise OSError("not a regular file")
-        return os.open(f"/proc/self/fd/{handle}", os.O_RDONLY), status.st_ino
+        return os.open(f"/proc/self/fd/{handle}", os.O_RDONLY), status
     finally:
         os.close(handle)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from ctest_exporter.model.health import Health
-from ctest_exporter.model.processes import SessionOpened
+from ctest_exporter.model.processes import LogShared, SessionOpened
 from ctest_exporter.sources import procfs
 from ctest_exporter.sources.processes.runner import OpenLog, Runner, identify_runner
 
@@ -35,7 +35,7 @@ class Runners:
     def __init__(
         self,
         listener: RunnerListener,
-        emit: Callable[[SessionOpened], None],
+        emit: Callable[[SessionOpened | LogShared], None],
         only_below: int | None,
     ) -> None:
         self.by_pid: dict[int, Runner] = {}
@@ -113,9 +113,9 @@ class Runners:
     def _open_session(self, runner: Runner, log: OpenLog) -> None:
         runner.log, runner.session = log, next(self._sessions)
         runner.logs_by_inode[log.inode] += 1  # a script's later log may reuse an inode
-        # No PID in it: `profile` in a container and the host's daemon must agree.
-        serial = runner.logs_by_inode[log.inode]
-        identity = b"%s %d %d %d" % (self._boot, runner.start_ticks, log.inode, serial)
+        # `profile` in a container and the host's daemon must agree, so not our PID for it.
+        parts = (runner.start_ticks, procfs.own_pid(runner.pid), log.inode)
+        identity = b"%s %d %d %d %d" % (self._boot, *parts, runner.logs_by_inode[log.inode])
         self._emit(
             SessionOpened(
                 session=runner.session,
@@ -128,6 +128,13 @@ class Runners:
                 predates_agent=runner.started < self._began,
             )
         )
+        sharing = [
+            other.session
+            for other in self.by_pid.values()
+            if other.session and other.log and other.log.is_same_file(log) and other.log.is_held()
+        ]
+        for session in sharing if len(sharing) > 1 else ():
+            self._emit(LogShared(session))
 
     def _close_session(self, runner: Runner) -> None:
         if runner.session:
