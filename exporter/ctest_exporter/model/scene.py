@@ -48,7 +48,6 @@ class Scene(Struct, frozen=True, kw_only=True):
     cards: tuple[MemoryScene, ...] = ()
     ram: tuple[MemoryScene, ...] = ()
     oom_killed: bool = False
-    longest_wait_seconds: float = 0.0  # of any one thread, for a CPU
     rivals: tuple[Rival, ...] = ()
     path_conflicts: tuple[PathConflict, ...] = ()
     port_holders: tuple[PortHolder, ...] = ()

@@ -43,7 +43,6 @@ def gather_scene(
         cards=tuple(filter(None, card_scenes)),
         ram=tuple(filter(None, ram_scenes)),
         oom_killed=_was_oom_killed(attempt, around),
-        longest_wait_seconds=attempt.usage.longest_wait_seconds,
         rivals=tuple(Rival(*pair) for pair in known.cpu_seconds.items()),
         path_conflicts=tuple(known.path_conflicts),
         port_holders=tuple(

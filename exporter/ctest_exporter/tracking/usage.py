@@ -23,7 +23,6 @@ class Usage:
     _accounted: Totals | None = None
     _waits: dict[int, float] = field(default_factory=dict)
     _ended_waits: float = 0.0
-    _longest_wait: float = 0.0
 
     @property
     def totals(self) -> Totals | None:
@@ -38,10 +37,6 @@ class Usage:
     @property
     def wait_seconds(self) -> float | None:
         return self._ended_waits + sum(self._waits.values()) if self.totals else None
-
-    @property
-    def longest_wait_seconds(self) -> float:
-        return max([self._longest_wait, *self._waits.values()])
 
     def add_memory(self, read: MemoryRead) -> None:
         self.memory.add(read.at, read.memory_bytes)
@@ -58,9 +53,7 @@ class Usage:
     def add_account(self, account: ThreadAccounted) -> None:
         self._accounted = (self._accounted or Totals()) + account.totals
         self._high_water_bytes = max(self._high_water_bytes, account.high_water_bytes)
-        waited = max(account.wait_seconds, self._waits.pop(account.thread, 0.0))
-        self._ended_waits += waited
-        self._longest_wait = max(self._longest_wait, waited)
+        self._ended_waits += max(account.wait_seconds, self._waits.pop(account.thread, 0.0))
 
 
 def _larger(one: Totals, other: Totals) -> Totals:
